@@ -1,0 +1,1 @@
+"""Tiny real-time speech enhancement, from a paper to a device."""

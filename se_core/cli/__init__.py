@@ -1,0 +1,21 @@
+"""The `se` command. Each subcommand imports what it needs when it runs, so start-up stays short."""
+
+import sys
+
+import typer
+
+from se_core.errors import UserError
+
+app = typer.Typer(
+    help="Tiny real-time speech enhancement, from a paper to a device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="se")
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")

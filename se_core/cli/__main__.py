@@ -1,0 +1,3 @@
+from se_core.cli import main
+
+main()

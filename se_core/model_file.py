@@ -1,0 +1,74 @@
+"""The model file: an ONNX graph for one hop, and the description that travels inside it.
+
+Inputs, all float32 and in this order:
+    samples      (hop, input channels), full scale at 1
+    floor        (1,), the share of the input that is mixed back in; 0 suppresses freely
+    state_0 ...  zeros at the start of a stream
+Outputs:
+    enhanced     (hop, output channels), `delay` samples behind the input
+    next_state_0 ...  the state for the next hop, in the same order
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from se_core.errors import UserError, check_version
+
+FORMAT_VERSION = 1
+METADATA_KEY = "se_core"
+
+SAMPLES, FLOOR, ENHANCED = "samples", "floor", "enhanced"
+STATE_PREFIX, NEXT_STATE_PREFIX = "state_", "next_state_"
+
+
+@dataclass(frozen=True)
+class Port:
+    """A side input or output that links the model to a partner, such as the other ear."""
+
+    name: str
+    shape: list[int]
+    delay: int  # hops between the partner's output and this input
+    present: str  # the input that is 1 when the value arrived and 0 when it did not
+    partner: str  # the id of the model at the other end
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a program needs to know to run a model file."""
+
+    name: str
+    id: str  # a hash of the weights
+    rate: int  # Hz
+    hop: int  # samples in and out for each run of the graph
+    delay: int  # samples by which the output lags the input
+    latency: int  # samples from an input sample to its output at worst, the wait for a hop included
+    inputs: list[str]  # channel names; a model with one input takes any number of channels
+    outputs: list[str]
+    references: list[int]  # for each output, the input channel that it is aligned with
+    parameters: int
+    macs_per_hop: int
+    ports: list[Port] = field(default_factory=list)
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def to_metadata(self) -> dict[str, str]:
+        return {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], source: str) -> Self:
+        """Read an ONNX file's metadata. `source` names the file in errors."""
+        if METADATA_KEY not in metadata:
+            raise UserError(
+                f"{source} is an ONNX file but not an se-core model. "
+                "Use the model.onnx of an experiment, or a name from `se models`."
+            )
+        try:
+            fields = json.loads(metadata[METADATA_KEY])
+            check_version(source, fields.pop("format_version"), FORMAT_VERSION)
+            ports = [Port(**port) for port in fields.pop("ports")]
+            return cls(**fields, ports=ports)
+        except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{source} has a damaged description ({error}). Export the model again."
+            ) from error

@@ -1,0 +1,138 @@
+"""The project's one reader. Content picks the decoder, since extensions are often wrong."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from se_core.errors import UserError
+from se_core.runtime.audio import wav
+from se_core.runtime.audio.source import Source, cut_off, damaged
+from se_core.runtime.engine import Samples
+from se_core.runtime.limits import BLOCK_SAMPLES, check_layout
+
+AUDIO_SUFFIXES = {
+    *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".caf", ".sph"),
+    *(".flac", ".wv", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".m4b", ".aac", ".mka", ".wma"),
+    *(".amr", ".3gp", ".ac3", ".weba"),
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mts", ".ogv"),
+}
+SOUNDFILE_MAGIC = (b"fLaC", b"OggS", b"FORM", b"RIFX", b"riff", b"caff", b".snd", b"NIST")
+LFS_MAGIC = b"version https://git-lfs"
+UNKNOWN_FRAMES = 2**63 - 1
+
+
+def find_audio(folder: Path) -> list[Path]:
+    """Every audio or video file below `folder`, sorted. Hidden files and folders are left out."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Check the path.")
+    return sorted(_walk(folder, ancestors=frozenset()))
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    """Follows links, as corpora are often put together from them, but not round a loop."""
+    real = folder.resolve()
+    if real in ancestors:
+        return
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if not entry.name.startswith(".")]
+    for entry in entries:
+        path = folder / entry.name
+        if entry.is_dir():
+            yield from _walk(path, ancestors | {real})
+        elif path.suffix.lower() in AUDIO_SUFFIXES:
+            yield path
+
+
+def read_audio(path: Path) -> tuple[Samples, int]:
+    """A whole file as (samples, channels), and its rate."""
+    with open_audio(path) as source:
+        return np.concatenate(list(source.blocks)), source.rate
+
+
+@contextmanager
+def open_audio(path: Path) -> Iterator[Source]:
+    """Open a file to read it in blocks. Damage that lies further in raises when it is reached."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise UserError(f"{path} cannot be opened: {error.strerror}. Check the path.") from error
+    with file, open_stream(file, str(path)) as source:
+        yield source
+
+
+@contextmanager
+def open_stream(stream: io.BufferedReader, name: str) -> Iterator[Source]:
+    """The same for an open file or a pipe. A pipe must carry WAV."""
+    with _decoder(stream, name) as source:
+        yield replace(source, blocks=_refuse_empty(source))
+
+
+def _decoder(stream: io.BufferedReader, name: str) -> AbstractContextManager[Source]:
+    start = stream.peek(len(LFS_MAGIC))
+    if not start:
+        raise UserError(f"{name} is empty (0 bytes). Copy or record it again.")
+    if start.startswith(LFS_MAGIC):
+        raise UserError(f"{name} is a Git LFS pointer, not audio. Fetch it with `git lfs pull`.")
+    if not stream.seekable():
+        return nullcontext(wav.stream_source(stream, wav.read_header(stream, name), name))
+
+    if start.startswith(wav.MAGIC) and start[8:12] == b"WAVE":
+        header = wav.read_header(stream, name)
+        if header.data_bytes is None and header.encoding:
+            return nullcontext(wav.stream_source(stream, header, name))
+        found = os.fstat(stream.fileno()).st_size - stream.tell()
+        if header.data_bytes and found < header.data_bytes:
+            raise damaged(
+                name, f"it holds {found} bytes of audio and its header states {header.data_bytes}"
+            )
+    elif not start.startswith(SOUNDFILE_MAGIC):
+        return _open_media(stream, name)
+    return _open_soundfile(stream, name)
+
+
+def _open_media(stream: io.BufferedReader, name: str) -> AbstractContextManager[Source]:
+    from se_core.runtime.audio.media import open_media  # PyAV is slow to import
+
+    return open_media(stream, name)
+
+
+@contextmanager
+def _open_soundfile(stream: io.BufferedReader, name: str) -> Iterator[Source]:
+    os.lseek(stream.fileno(), 0, os.SEEK_SET)
+    try:
+        file = soundfile.SoundFile(os.dup(stream.fileno()))
+    except soundfile.LibsndfileError as error:
+        raise damaged(name, error.error_string.rstrip(".")) from error
+    with file:
+        check_layout(name, file.samplerate, file.channels)
+        blocks = _soundfile_blocks(file, name)
+        yield Source(
+            name, file.samplerate, file.channels, file.frames, file.format, file.subtype, blocks
+        )
+
+
+def _soundfile_blocks(file: soundfile.SoundFile, name: str) -> Iterator[Samples]:
+    done = 0
+    try:
+        while len(block := file.read(BLOCK_SAMPLES // file.channels, "float32", always_2d=True)):
+            done += len(block)
+            yield block
+    except soundfile.LibsndfileError as error:
+        raise damaged(name, "part of it cannot be decoded") from error
+    if done < file.frames:
+        raise cut_off(name, done / file.samplerate, file.frames / file.samplerate)
+
+
+def _refuse_empty(source: Source) -> Iterator[Samples]:
+    frames = 0
+    for block in source.blocks:
+        frames += len(block)
+        yield block
+    if frames == 0:
+        raise UserError(f"{source.name} is empty: a header and no samples. Record it again.")

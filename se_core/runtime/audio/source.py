@@ -1,0 +1,31 @@
+"""An open recording, whichever library decodes it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from se_core.errors import UserError
+from se_core.runtime.engine import Samples
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    rate: int
+    channels: int
+    frames: int | None  # the length, where the header gives one; close but not exact for codecs
+    container: str  # soundfile's name for the format, such as WAVEX, or "" if it has none
+    encoding: str  # soundfile's name for the sample type, such as PCM_24, or "" if it has none
+    blocks: Iterator[Samples]  # each (samples, channels)
+
+
+def damaged(name: str, evidence: str) -> UserError:
+    return UserError(
+        f"{name} is cut off or damaged: {evidence}. "
+        "Copy it again, or save what is left with `ffmpeg -i FILE rescued.wav`."
+    )
+
+
+def cut_off(name: str, found_seconds: float, stated_seconds: float) -> UserError:
+    return damaged(
+        name, f"it holds {found_seconds:.2f} s and its header states {stated_seconds:.2f} s"
+    )

@@ -1,0 +1,133 @@
+"""Enhancing audio that arrives in blocks of any size."""
+
+from collections.abc import Callable
+from math import ceil
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from se_core.errors import UserError
+from se_core.model_file import ModelInfo
+from se_core.runtime.engine import Engine, Samples
+from se_core.runtime.full_band import FullBandRunner, latency_seconds
+from se_core.runtime.hops import HopRunner
+from se_core.runtime.limits import BLOCK_SAMPLES, MAX_CHANNELS, check_layout
+
+FLOAT32 = np.dtype(np.float32)
+MAX_SAMPLE = 1e6  # far above any recording, and low enough that its square is no overflow
+
+
+def output_channels(info: ModelInfo, channels: int, name: str) -> int:
+    """How many channels the model gives for `channels`. `name` says whose they are."""
+    if len(info.inputs) == 1:
+        return channels
+    if channels != len(info.inputs):
+        raise UserError(
+            f"{name} has {channels} channel{'s' * (channels != 1)}, and {info.name} takes "
+            f"{len(info.inputs)} ({', '.join(info.inputs)}). "
+            "Give it those, or use a one-channel model, which takes any number."
+        )
+    return len(info.outputs)
+
+
+class Stream:
+    """One signal on its way through a model. Get one from `Enhancer.stream`.
+
+    Streams are independent, so each may run in a thread of its own.
+    """
+
+    rate: int
+    latency: float  # seconds; after n samples in, at least n - latency * rate have come out
+
+    def __init__(self, engine: Engine, rate: int, floor: float) -> None:
+        if not isinstance(rate, Real) or rate % 1 != 0:
+            raise UserError(f"The rate is {rate!r}. Give a whole number of Hz, such as 48000.")
+        check_layout("The audio", rate, channels=1)
+        self.rate = int(rate)
+        self.latency = latency_seconds(self.rate, engine.info)
+        self._engine, self._floor = engine, floor
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything, samples not yet returned included."""
+        self._runner: HopRunner | FullBandRunner | None = None
+        self._channel_shape: tuple[int, ...] = ()  # the first block's: () or (channels,)
+        self._owed = 0  # samples taken and not yet returned
+        self._direct_shape: tuple[int, ...] | None = None
+        self._direct_run: Callable[[Samples], Samples]
+
+    def process(self, block: ArrayLike) -> Samples:
+        """Take floats, (samples,) or (samples, channels), and return the samples that are ready."""
+        # Steady whole hops at the model's rate need no buffering, and a hop takes only microseconds.
+        if (
+            type(block) is np.ndarray
+            and block.shape == self._direct_shape
+            and block.dtype is FLOAT32
+            and block.flags.c_contiguous
+        ):
+            return self._direct_run(block)
+        return self._process_buffered(_as_audio(block))
+
+    def flush(self) -> Samples:
+        """End the signal and return its last samples. The next block begins a new signal."""
+        owed = self._owed
+        if self._runner is None:
+            return np.zeros(0, np.float32)
+        silence = np.zeros((ceil(self.latency * self.rate), *self._channel_shape), np.float32)
+        rest = self._process_buffered(silence)[:owed]
+        self.reset()
+        return rest
+
+    def _process_buffered(self, audio: Samples) -> Samples:
+        runner = self._runner or self._begin(audio.shape[1:])
+        if audio.shape[1:] != self._channel_shape:
+            raise UserError(
+                f"This block has shape {audio.shape}, and the stream began with "
+                f"{('samples', *self._channel_shape)}. Keep the channels the same, or call reset()."
+            )
+        channels = audio[None] if audio.ndim == 1 else audio.T
+        step = BLOCK_SAMPLES // len(channels)
+        pieces = [
+            runner.process(_finite(channels[:, start : start + step]))
+            for start in range(0, max(len(audio), 1), step)
+        ]
+        output = np.concatenate([piece.T for piece in pieces])
+        self._owed += len(audio) - len(output)
+
+        session = runner.direct_session() if isinstance(runner, HopRunner) else None
+        self._direct_shape = None
+        if session and len(audio) and len(audio) % self._engine.info.hop == 0:
+            self._direct_shape, self._direct_run = audio.shape, session.run
+        return output[:, 0] if audio.ndim == 1 else np.ascontiguousarray(output)
+
+    def _begin(self, channel_shape: tuple[int, ...]) -> HopRunner | FullBandRunner:
+        info = self._engine.info
+        channels = channel_shape[0] if channel_shape else 1
+        output_channels(info, channels, "The audio")
+        self._channel_shape = channel_shape
+        self._runner = runner = HopRunner(self._engine, self._floor, channels)
+        if self.rate != info.rate:
+            self._runner = FullBandRunner(runner, self.rate, channels, self._floor)
+        return self._runner
+
+
+def _as_audio(block: ArrayLike) -> Samples:
+    audio = np.asarray(block)
+    if audio.dtype.kind != "f":
+        raise UserError(
+            f"The samples are {audio.dtype}, and floats with full scale at 1 are expected. "
+            "Divide integers by their full scale, such as `samples / 32768` for int16."
+        )
+    if audio.ndim not in (1, 2) or (audio.ndim == 2 and not 1 <= audio.shape[1] <= MAX_CHANNELS):
+        raise UserError(
+            f"The audio has shape {audio.shape}, and (samples,) or (samples, channels) with up to "
+            f"{MAX_CHANNELS} channels is expected. If the channels come first, pass `audio.T`."
+        )
+    return audio
+
+
+def _finite(block: Samples) -> Samples:
+    """A contiguous float32 copy in which samples that cannot be sound, such as NaN, are 0."""
+    sound = np.abs(block) < np.float32(MAX_SAMPLE)
+    return np.ascontiguousarray(block if sound.all() else np.where(sound, block, 0), np.float32)

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from se_core.cli import enhance, live
 from se_core.errors import UserError
 
 app = typer.Typer(
@@ -12,6 +13,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(enhance.enhance)
+app.command()(live.live)
 
 
 def main() -> None:

@@ -94,4 +94,5 @@ class FullBandRunner:
         low = np.concatenate([enhanced - gain * noisy, gain - self._floor])
         high = self._up.process(self._undo_delay(low))
         change, gain = high[:-1], high[-1] + self._floor
-        return change + gain * self._input.pop(len(gain))
+        output: Samples = change + gain * self._input.pop(len(gain))
+        return output

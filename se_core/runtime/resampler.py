@@ -19,7 +19,7 @@ MIN_ROW = 64  # samples of the lower rate in one row of the matrix product; fewe
 
 def reach(ratio: Fraction) -> int:
     """How many input samples the filter looks ahead, and back."""
-    return ceil(HALF_WIDTH / min(ratio, 1))
+    return ceil(HALF_WIDTH / min(ratio, Fraction(1)))
 
 
 @lru_cache(maxsize=16)
@@ -28,7 +28,7 @@ def _row_matrix(ratio: Fraction) -> Samples:
     periods = ceil(MIN_ROW / min(ratio.numerator, ratio.denominator))
     inputs = np.arange(-reach(ratio), periods * ratio.denominator + reach(ratio))
     outputs = np.arange(periods * ratio.numerator) / float(ratio)
-    distance = (inputs[:, None] - outputs) * float(min(ratio, 1))  # in samples of the lower rate
+    distance = (inputs[:, None] - outputs) * min(float(ratio), 1)  # in samples of the lower rate
 
     near = np.abs(distance) < HALF_WIDTH
     taper = np.i0(KAISER_BETA * np.sqrt(1 - (distance[near] / HALF_WIDTH) ** 2))

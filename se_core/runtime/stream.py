@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from math import ceil
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,7 +40,7 @@ class Stream:
     latency: float  # seconds; after n samples in, at least n - latency * rate have come out
 
     def __init__(self, engine: Engine, rate: int, floor: float) -> None:
-        if not isinstance(rate, Real) or rate % 1 != 0:
+        if not isinstance(rate, int | float | np.number) or rate % 1 != 0:
             raise UserError(f"The rate is {rate!r}. Give a whole number of Hz, such as 48000.")
         check_layout("The audio", rate, channels=1)
         self.rate = int(rate)
@@ -59,7 +58,7 @@ class Stream:
 
     def process(self, block: ArrayLike) -> Samples:
         """Take floats, (samples,) or (samples, channels), and return the samples that are ready."""
-        # Steady whole hops at the model's rate need no buffering, and a hop takes only microseconds.
+        # Steady whole hops at the model's rate go straight in, as a hop takes only microseconds.
         if (
             type(block) is np.ndarray
             and block.shape == self._direct_shape

@@ -2,8 +2,9 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,9 +23,14 @@ AUDIO_SUFFIXES = {
     *(".amr", ".3gp", ".ac3", ".weba"),
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mts", ".ogv"),
 }
-SOUNDFILE_MAGIC = (b"fLaC", b"OggS", b"FORM", b"RIFX", b"riff", b"caff", b".snd", b"NIST")
+SOUNDFILE_MAGIC = (b"fLaC", b"FORM", b"RIFX", b"riff", b"caff", b".snd", b"NIST")
 LFS_MAGIC = b"version https://git-lfs"
 UNKNOWN_FRAMES = 2**63 - 1
+MAX_OGG_PAGE = 65_307
+OGG_SERIAL = slice(14, 18)
+# How libsndfile's log shows a cut-off AIFF, AU or Wave64 file.
+SIZE_COMPLAINT = re.compile(r"(?:SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)")
+PIPED_AIFF_SIZE = 0x7F000000  # from here up, a stated size is made up
 
 
 def find_audio(folder: Path) -> list[Path]:
@@ -69,52 +75,76 @@ def open_audio(path: Path) -> Iterator[Source]:
 @contextmanager
 def open_stream(stream: io.BufferedReader, name: str) -> Iterator[Source]:
     """The same for an open file or a pipe. A pipe must carry WAV."""
-    with _decoder(stream, name) as source:
+    with ExitStack() as stack:
+        source = _open_any(stream, name, stack)
         yield replace(source, blocks=_refuse_empty(source))
 
 
-def _decoder(stream: io.BufferedReader, name: str) -> AbstractContextManager[Source]:
+def _open_any(stream: io.BufferedReader, name: str, stack: ExitStack) -> Source:
     start = stream.peek(len(LFS_MAGIC))
     if not start:
         raise UserError(f"{name} is empty (0 bytes). Copy or record it again.")
     if start.startswith(LFS_MAGIC):
         raise UserError(f"{name} is a Git LFS pointer, not audio. Fetch it with `git lfs pull`.")
     if not stream.seekable():
-        return nullcontext(wav.stream_source(stream, wav.read_header(stream, name), name))
+        return wav.stream_source(stream, wav.read_header(stream, name), name)
 
     if start.startswith(wav.MAGIC) and start[8:12] == b"WAVE":
         header = wav.read_header(stream, name)
         if header.data_bytes is None and header.encoding:
-            return nullcontext(wav.stream_source(stream, header, name))
+            return wav.stream_source(stream, header, name)
         found = os.fstat(stream.fileno()).st_size - stream.tell()
-        if header.data_bytes and found < header.data_bytes:
-            raise damaged(
-                name, f"it holds {found} bytes of audio and its header states {header.data_bytes}"
-            )
-    elif not start.startswith(SOUNDFILE_MAGIC):
-        return _open_media(stream, name)
-    return _open_soundfile(stream, name)
+        _check_size(name, found, stated=header.data_bytes or 0)
+        suits_soundfile = header.data_bytes is not None
+    elif start.startswith(b"OggS"):
+        suits_soundfile = _is_one_ogg_stream(stream, start, name)
+    else:
+        suits_soundfile = start.startswith(SOUNDFILE_MAGIC)
+
+    if suits_soundfile and (source := _open_soundfile(stream, name, stack)):
+        return source
+    from se_core.runtime.audio.media_reading import open_media  # PyAV is slow to import
+
+    return stack.enter_context(open_media(stream, name))
 
 
-def _open_media(stream: io.BufferedReader, name: str) -> AbstractContextManager[Source]:
-    from se_core.runtime.audio.media import open_media  # PyAV is slow to import
+def _check_size(name: str, found: int, stated: int) -> None:
+    if found < stated:
+        raise damaged(name, f"it holds {found} bytes of audio and its header states {stated}")
 
-    return open_media(stream, name)
+
+def _is_one_ogg_stream(stream: io.BufferedReader, first_page: bytes, name: str) -> bool:
+    """libsndfile stops without a word at a cut-off page, and where a second stream begins."""
+    stream.seek(max(stream.seek(0, os.SEEK_END) - MAX_OGG_PAGE, 0))
+    tail = stream.read()
+    last_page = tail[tail.rfind(b"OggS") :]
+    # Byte 26 counts the segment sizes that follow it.
+    body_start = 27 + sum(last_page[26:27])
+    if len(last_page) < body_start + sum(last_page[27:body_start]):
+        raise damaged(name, "its last page is incomplete")
+    return last_page[OGG_SERIAL] == first_page[OGG_SERIAL]
 
 
-@contextmanager
-def _open_soundfile(stream: io.BufferedReader, name: str) -> Iterator[Source]:
-    os.lseek(stream.fileno(), 0, os.SEEK_SET)
+def _open_soundfile(stream: io.BufferedReader, name: str, stack: ExitStack) -> Source | None:
+    """None for what libsndfile cannot read, or not to its end."""
+    position = stream.raw.tell()
+    stream.raw.seek(0, os.SEEK_SET)
     try:
-        file = soundfile.SoundFile(os.dup(stream.fileno()))
-    except soundfile.LibsndfileError as error:
-        raise damaged(name, error.error_string.rstrip(".")) from error
-    with file:
-        check_layout(name, file.samplerate, file.channels)
-        blocks = _soundfile_blocks(file, name)
-        yield Source(
-            name, file.samplerate, file.channels, file.frames, file.format, file.subtype, blocks
-        )
+        # It gets a descriptor of its own, as it closes the one that it fails on.
+        file = stack.enter_context(soundfile.SoundFile(os.dup(stream.fileno())))
+    except soundfile.LibsndfileError:
+        file = None
+    if file is None or file.frames == UNKNOWN_FRAMES or file.subtype.startswith("MPEG"):
+        stream.raw.seek(position, os.SEEK_SET)
+        return None
+
+    check_layout(name, file.samplerate, file.channels)
+    if (sizes := SIZE_COMPLAINT.search(file.extra_info)) and int(sizes[1]) < PIPED_AIFF_SIZE:
+        _check_size(name, found=int(sizes[2]), stated=int(sizes[1]))
+    blocks = _soundfile_blocks(file, name)
+    return Source(
+        name, file.samplerate, file.channels, file.frames, file.format, file.subtype, blocks
+    )
 
 
 def _soundfile_blocks(file: soundfile.SoundFile, name: str) -> Iterator[Samples]:

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from se_core.errors import UserError
 from se_core.runtime.engine import Samples
 
+LENGTH_TOLERANCE = 0.1  # seconds by which a codec or a pipe may fall short of its stated length
+
 
 @dataclass(frozen=True)
 class Source:
     name: str
     rate: int
     channels: int
-    frames: int | None  # the length, where the header gives one; close but not exact for codecs
+    frames: int | None  # the length, where it is known beforehand
     container: str  # soundfile's name for the format, such as WAVEX, or "" if it has none
-    encoding: str  # soundfile's name for the sample type, such as PCM_24, or "" if it has none
+    encoding: str  # soundfile's name for the sample type, such as PCM_24, or "" likewise
     blocks: Iterator[Samples]  # each (samples, channels)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import soundfile
 
 from se_core.errors import UserError
-from se_core.runtime.audio.source import Source, cut_off, damaged
+from se_core.runtime.audio.source import LENGTH_TOLERANCE, Source, cut_off, damaged
 from se_core.runtime.engine import Samples
 from se_core.runtime.limits import BLOCK_SAMPLES, check_layout
 
@@ -30,6 +30,7 @@ UNKNOWN_SIZE = 0xFFFFFFFF
 # What recorders, GStreamer, sox, LAME, arecord and ffmpeg state when they cannot know the length.
 MADE_UP_SIZES = (0, 0x7FFF0000, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, UNKNOWN_SIZE)
 MAX_HEADER_BYTES = 1 << 26
+MAX_DATA_BYTES = UNKNOWN_SIZE - 4096  # more than this needs RF64
 
 
 @dataclass(frozen=True)
@@ -115,17 +116,18 @@ def _blocks(
             block = block[: frames - done]
         done += len(block)
         yield block
-    if frames is not None and done < frames:
+    if frames is not None and done < frames - LENGTH_TOLERANCE * header.rate:
         raise cut_off(name, done / header.rate, frames / header.rate)
 
 
-def stream_header(rate: int, channels: int, encoding: str) -> bytes:
-    """The header of a WAV stream whose length is not known."""
+def stream_header(rate: int, channels: int, encoding: str, frames: int | None) -> bytes:
+    """The header of a WAV stream. `frames` is None if the length is not known."""
     tag, sample_bytes = ENCODINGS[encoding]
     frame_bytes = channels * sample_bytes
     layout = (tag, channels, rate, rate * frame_bytes, frame_bytes, 8 * sample_bytes)
+    size = min(frames * frame_bytes, UNKNOWN_SIZE) if frames else UNKNOWN_SIZE
     return (
-        struct.pack("<4sI4s", b"RIFF", UNKNOWN_SIZE, b"WAVE")
+        struct.pack("<4sI4s", b"RIFF", min(size + 38, UNKNOWN_SIZE), b"WAVE")
         + struct.pack("<4sIHHIIHHH", b"fmt ", 18, *layout, 0)
-        + struct.pack("<4sI", b"data", UNKNOWN_SIZE)
+        + struct.pack("<4sI", b"data", size)
     )

@@ -1,0 +1,88 @@
+"""`se enhance`: files, folders and pipes."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from se_core import pretrained
+from se_core.cli.options import EngineName, LimitDb, Model
+
+MAX_DEFAULT_JOBS = 8  # more would mostly wait for the disk and for Python's lock
+
+
+def enhance(
+    input: Annotated[
+        Path, typer.Argument(metavar="IN", help="A file, a folder, or - for a WAV pipe.")
+    ],
+    output: Annotated[
+        str, typer.Argument(metavar="OUT", help="Likewise. A file's suffix chooses its format.")
+    ],
+    model: Model = pretrained.DEFAULT,
+    limit_db: LimitDb = None,
+    engine: EngineName = None,
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="SUFFIX", help="Write a folder's files as wav, flac, mp3 and so on."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace outputs that exist.")
+    ] = False,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Files at a time. By default one a core, up to 8.")
+    ] = None,
+) -> None:
+    """Remove the noise from recordings of speech."""
+    # The threads go to whole files. NumPy's own would only spin, and it reads this on import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from se_core.runtime.batch import Batch, plan
+    from se_core.runtime.enhancer import Enhancer
+
+    # As with Ctrl-C, unwinding removes the partial output.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    suffix = format and f".{format.lstrip('.').lower()}"
+    planned = plan(input, Path(output), output.endswith(("/", os.sep)), suffix)
+    enhancer = Enhancer.load(model, engine=engine, limit_db=limit_db)
+    threads = jobs or min(os.cpu_count() or 1, MAX_DEFAULT_JOBS)
+
+    failed = 0
+    with (
+        _progress_bar(len(planned)) as advance,
+        closing(Batch(enhancer, overwrite, advance).run(planned, threads)) as outcomes,
+    ):
+        for outcome in outcomes:
+            if outcome.error:
+                failed += 1
+                print(f"error: {outcome.error}", file=sys.stderr)
+            if outcome.note:
+                print(f"note: {outcome.note}", file=sys.stderr)
+    if input.is_dir():
+        done = len(planned) - failed
+        print(f"Enhanced {done} of {len(planned)} files into {output}", file=sys.stderr)
+    if failed:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def _progress_bar(total: int) -> Iterator[Callable[[float], object]]:
+    """Yield a function that advances the bar. Only a terminal gets one."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    with Progress(
+        *Progress.get_default_columns(),
+        TimeElapsedColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=False,  # it may carry the audio
+    ) as progress:
+        task = progress.add_task("Enhancing", total=total)
+        yield lambda share: progress.advance(task, share)

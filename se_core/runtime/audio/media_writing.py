@@ -1,0 +1,90 @@
+"""Writing M4A, and videos with a new sound track, through PyAV."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from math import inf
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer, OutputContainer
+
+from se_core.runtime.audio.media_reading import open_container
+from se_core.runtime.audio.source import Source
+from se_core.runtime.engine import Samples
+
+BITS_PER_SAMPLE = 2.5  # 120 kbit/s for each channel at 48 kHz
+LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
+
+
+class Picture:
+    """Copies the video of the input to the output, untouched and in step with the new sound."""
+
+    def __init__(self, original: InputContainer, output: OutputContainer) -> None:
+        videos = [
+            video
+            for video in original.streams.video
+            if not video.disposition & av.stream.Disposition.attached_pic
+        ]
+        self._output = output
+        self._copies = {
+            video.index: output.add_stream_from_template(video, opaque=True) for video in videos
+        }
+        self._packets = original.demux(videos) if videos else iter(())
+        sound = original.streams.best("audio")
+        self.sound_start = 0.0
+        if videos and sound and sound.start_time and sound.time_base:
+            self.sound_start = float(sound.start_time * sound.time_base)
+
+    def copy_until(self, seconds: float) -> None:
+        for packet in self._packets:
+            if packet.size == 0:
+                continue
+            time = (packet.pts or 0) * packet.time_base
+            packet.stream = self._copies[packet.stream.index]
+            self._output.mux(packet)
+            if time > seconds:
+                break
+
+
+@contextmanager
+def create_media(
+    path: Path, muxer: str, codec: str, source: Source, channels: int, video: Path | None
+) -> Iterator[Callable[[Samples], None]]:
+    """Yield a function that writes blocks. The picture of `video` is copied, if it has one."""
+    rate = source.rate
+    # Counting time in samples keeps the length of an MP4 exact.
+    options = {"movie_timescale": str(rate)} if muxer in ("mp4", "ipod", "mov") else {}
+    with ExitStack() as stack:
+        file = stack.enter_context(path.open("wb"))
+        output = stack.enter_context(av.open(file, "w", muxer, container_options=options))
+        picture = None
+        if video:
+            original = stack.enter_context(open_container(stack.enter_context(video.open("rb"))))
+            output.metadata.update(original.metadata)
+            picture = Picture(original, output)
+
+        lossless = source.encoding.startswith("ALAC") and muxer == "ipod"
+        track = output.add_stream("alac" if lossless else codec, rate, layout=LAYOUTS[channels])
+        assert isinstance(track, av.AudioStream)
+        if lossless:
+            track.format = "s16p" if source.encoding == "ALAC_16" else "s32p"
+        else:
+            track.bit_rate = round(BITS_PER_SAMPLE * min(rate, 48_000) * channels)
+        position = round(picture.sound_start * rate) if picture else 0
+
+        def write(block: Samples) -> None:
+            nonlocal position
+            samples = np.ascontiguousarray(block).reshape(1, -1)
+            frame = av.AudioFrame.from_ndarray(samples, "flt", LAYOUTS[channels])
+            frame.rate, frame.time_base, frame.pts = rate, Fraction(1, rate), position
+            position += len(block)
+            output.mux(track.encode(frame))
+            if picture:
+                picture.copy_until(position / rate)
+
+        yield write
+        output.mux(track.encode(None))
+        if picture:
+            picture.copy_until(inf)

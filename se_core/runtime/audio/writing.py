@@ -1,0 +1,178 @@
+"""Writing audio in blocks, as much like its source as the chosen format allows."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import soundfile
+from numpy.typing import NDArray
+
+from se_core.errors import UserError
+from se_core.files import replacing
+from se_core.runtime.audio import wav
+from se_core.runtime.audio.limiter import Limiter
+from se_core.runtime.audio.source import Source
+from se_core.runtime.engine import Samples
+from se_core.runtime.limits import MAX_CHANNELS
+
+
+@dataclass(frozen=True)
+class Format:
+    container: str  # soundfile's name in capitals, or FFmpeg's in lower case
+    codec: str = ""  # for lossy formats, named likewise
+    max_channels: int = MAX_CHANNELS
+    rates: tuple[int, ...] = ()  # any, if empty
+
+
+OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
+MP3_RATES = tuple(sorted((*OPUS_RATES, 11025, 22050, 32000, 44100)))
+AAC_RATES = (*MP3_RATES, 64000, 88200, 96000)
+FORMATS = {
+    ".wav": Format("WAV"),
+    ".w64": Format("W64"),
+    ".aif": Format("AIFF"),
+    ".aiff": Format("AIFF"),
+    ".caf": Format("CAF"),
+    ".flac": Format("FLAC", max_channels=8),
+    ".ogg": Format("OGG", "VORBIS", 8),
+    ".opus": Format("OGG", "OPUS", 8, OPUS_RATES),
+    ".mp3": Format("MP3", "MPEG_LAYER_III", 2, MP3_RATES),
+    ".m4a": Format("ipod", "aac", 8, AAC_RATES),
+    ".mp4": Format("mp4", "aac", 8, AAC_RATES),
+    ".mov": Format("mov", "aac", 8, AAC_RATES),
+    ".mkv": Format("matroska", "aac", 8, AAC_RATES),
+    ".webm": Format("webm", "libopus", 2, OPUS_RATES),
+}
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
+# For each of soundfile's codecs, from 0 (best) to 1. About as good as the codec's usual best.
+COMPRESSION = {"VORBIS": 0.3, "OPUS": 0.7, "MPEG_LAYER_III": 0.2}
+
+# For each encoding of the input, those that keep it, best first. Any other becomes 16-bit.
+KEEPING = {
+    "PCM_U8": ("PCM_U8", "PCM_S8"),
+    "PCM_S8": ("PCM_S8", "PCM_U8"),
+    "ULAW": ("ULAW",),
+    "ALAW": ("ALAW",),
+    "PCM_24": ("PCM_24",),
+    "ALAC_24": ("PCM_24",),
+    "PCM_32": ("PCM_32", "PCM_24"),
+    "FLOAT": ("FLOAT", "PCM_24"),
+    "DOUBLE": ("DOUBLE", "PCM_24"),
+}
+FLOATS = ("FLOAT", "DOUBLE")
+BITS = {"PCM_U8": 8, "PCM_S8": 8, "PCM_16": 16, "ULAW": 16, "ALAW": 16, "PCM_24": 24, "PCM_32": 32}
+
+
+class Writer:
+    """Takes blocks of (samples, channels). Only float encodings get values beyond full scale."""
+
+    def __init__(self, encode: Callable[[Samples], object], rate: int, encoding: str) -> None:
+        self._encode = encode
+        self._bounded = encoding not in FLOATS
+        self.limiter = Limiter(rate)
+
+    def write(self, block: Samples) -> None:
+        if len(block):
+            self._encode(self.limiter(block) if self._bounded else block)
+
+
+def find_format(suffix: str) -> Format:
+    if suffix.lower() not in FORMATS:
+        raise UserError(
+            f"Files ending in '{suffix}' cannot be written. Use one of {' '.join(FORMATS)}."
+        )
+    return FORMATS[suffix.lower()]
+
+
+@contextmanager
+def create_audio(
+    path: Path, source: Source, channels: int, original: Path | None = None
+) -> Iterator[Writer]:
+    """Write the format that the suffix names. The file appears only once it is whole.
+
+    A video gets its picture from `original`, the file that `source` reads.
+    """
+    kind = find_format(path.suffix)
+    if channels > kind.max_channels or (kind.rates and source.rate not in kind.rates):
+        rates = f" at {', '.join(map(str, kind.rates))} Hz" if kind.rates else ""
+        raise UserError(
+            f"{path} cannot hold {channels}-channel audio at {source.rate} Hz: its format takes "
+            f"up to {kind.max_channels} channels{rates}. Write a .wav instead."
+        )
+    with replacing(path) as temporary:
+        if kind.container.islower():
+            from se_core.runtime.audio.media_writing import create_media  # PyAV is slow to import
+
+            video = original if path.suffix.lower() in VIDEO_SUFFIXES else None
+            arguments = (kind.container, kind.codec, source, channels, video)
+            with create_media(temporary, *arguments) as encode:
+                yield Writer(encode, source.rate, kind.codec)
+        else:
+            with _create_soundfile(temporary, kind, source, channels) as writer:
+                yield writer
+
+
+@contextmanager
+def _create_soundfile(path: Path, kind: Format, source: Source, channels: int) -> Iterator[Writer]:
+    container = _wav_container(source, channels) if kind.container == "WAV" else kind.container
+    encoding = kind.codec or _lossless_encoding(container, source)
+    if container == "OGG" and source.encoding == "OPUS":  # voice messages are Opus named .ogg
+        encoding = "OPUS"
+    # Python opens the file, as it takes any name and says why a write failed.
+    with (
+        path.open("w+b", buffering=0) as raw,
+        soundfile.SoundFile(
+            raw.fileno(),
+            "w",
+            source.rate,
+            channels,
+            encoding,
+            format=container,
+            closefd=False,
+            compression_level=COMPRESSION.get(encoding),
+        ) as file,
+    ):
+        yield Writer(lambda block: file.write(_rounded(block, encoding)), source.rate, encoding)
+
+
+def stream_wav(stream: BinaryIO, source: Source, channels: int) -> Writer:
+    """Write WAV to a pipe, passing each block on at once."""
+    encoding = _lossless_encoding("WAV", source)
+    stream.write(wav.stream_header(source.rate, channels, encoding, source.frames))
+    stream.flush()
+
+    def encode(block: Samples) -> None:
+        data = io.BytesIO()
+        soundfile.write(data, _rounded(block, encoding), source.rate, encoding, "LITTLE", "RAW")
+        stream.write(data.getbuffer())
+        stream.flush()
+
+    return Writer(encode, source.rate, encoding)
+
+
+def _lossless_encoding(container: str, source: Source) -> str:
+    choices = KEEPING.get(source.encoding, ())
+    return next((name for name in choices if soundfile.check_format(container, name)), "PCM_16")
+
+
+def _wav_container(source: Source, channels: int) -> str:
+    _, sample_bytes = wav.ENCODINGS[_lossless_encoding("WAV", source)]
+    if (source.frames or 0) * channels * sample_bytes > wav.MAX_DATA_BYTES:
+        return "RF64"
+    return source.container if source.container in ("WAVEX", "RF64") else "WAV"
+
+
+def _rounded(block: Samples, encoding: str) -> NDArray[np.float32 | np.int16 | np.int32]:
+    """The block as the integers that will be stored. libsndfile would round them all down."""
+    if encoding not in BITS:
+        return block
+    bits = min(BITS[encoding], 24)  # float32 holds no more
+    steps = np.rint(block * 2 ** (bits - 1))
+    np.clip(steps, -(2 ** (bits - 1)), 2 ** (bits - 1) - 1, out=steps)
+    integer = np.int16 if bits <= 16 else np.int32
+    stored: NDArray[np.int16 | np.int32] = steps.astype(integer) << (np.iinfo(integer).bits - bits)
+    return stored

@@ -1,0 +1,10 @@
+"""A compiler from an ONNX graph for one hop to dependency-free C. It knows no model.
+
+`program.py` runs the passes, which are best read in their order:
+
+    lowering, operators/   ONNX nodes become formulas over numbered elements (graph.py)
+    fusion                 formulas are merged into kernels
+    layout                 each kernel gets a vector axis, and its result a place in memory
+    loops                  a kernel's vectors are rolled into loops
+    writer                 the loops become C
+"""

@@ -61,5 +61,5 @@ class OnnxSession:
             self.feeds[SAMPLES] = samples[start : start + hop].reshape(hop, -1)
             output, *state = self.graph.run(None, self.feeds)
             self.feeds.update(zip(self.state_names, state, strict=True))
-            enhanced[start : start + hop].flat = output
+            enhanced[start : start + hop].flat[:] = output
         return enhanced

@@ -1,0 +1,17 @@
+#define LANES $lanes
+
+$vector_header
+ALIGNED static const float weights[] = {
+$weights
+};
+
+MAYBE_UNUSED static const $offset_type offsets[] = {
+$offsets
+};
+
+$kernels
+
+static void step(float *m)
+{
+$statements
+}

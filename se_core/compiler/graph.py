@@ -1,0 +1,125 @@
+"""The compiler's view of a model: formulas over numbered elements.
+
+Every float that is computed at run time has an id, and a variable tensor is a NumPy array of
+ids. Reshaping, transposing, slicing, joining and padding such arrays is plain NumPy, happens once
+at compile time, and leaves no trace in the C. Id 0 stands for the number zero, so padding is free.
+Any array with another dtype than `ID` is a constant.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tensor = NDArray[Any]
+
+ID = np.uint32
+ZERO = 0
+
+
+def is_variable(tensor: Tensor) -> bool:
+    return bool(tensor.dtype == ID)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A C expression in {0}, {1} ..., built from arithmetic and the functions of c/vector.h.
+
+    Given more than `arity` operands it is folded over them, with the result so far as {0}.
+    """
+
+    text: str
+
+    @property
+    def arity(self) -> int:
+        return next(index for index in range(10) if f"{{{index}}}" not in self.text)
+
+
+COPY = Formula("{0}")
+ADD = Formula("{0} + {1}")
+MULTIPLY = Formula("{0} * {1}")
+MULTIPLY_ADD = Formula("{0} + {1} * {2}")
+
+
+@dataclass(eq=False)
+class Node:
+    """A run of consecutive ids. Each is `formula` of the operands' elements at its position."""
+
+    first: int
+    shape: tuple[int, ...]
+    formula: Formula | None  # None for an input or a state
+    operands: list[Tensor]  # each of shape `shape`
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ids(self) -> Tensor:
+        return np.arange(self.first, self.first + self.size, dtype=ID).reshape(self.shape)
+
+
+@dataclass
+class Delays:
+    """What the state holds: element `ids[i]` is what `origins[i]` was `ages[i]` hops ago."""
+
+    ids: Tensor
+    origins: Tensor
+    ages: Tensor
+
+
+class Graph:
+    """Nodes in an order in which they can be computed."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes  # floats in a vector
+        self.nodes: list[Node] = []
+        self.size = ZERO + 1  # ids handed out so far
+        self.inputs: dict[str, Node] = {}
+        self.outputs: dict[str, Node] = {}
+        self.delays = Delays(np.empty(0, ID), np.empty(0, ID), np.empty(0, int))
+
+    def add_node(
+        self, shape: tuple[int, ...], formula: Formula | None, operands: list[Tensor]
+    ) -> Node:
+        node = Node(self.size, shape, formula, operands)
+        self.nodes.append(node)
+        self.size += node.size
+        return node
+
+    def compute(self, formula: Formula | str, *operands: Tensor | float) -> Tensor:
+        """Apply `formula` element by element, broadcasting the operands as NumPy does."""
+        if isinstance(formula, str):
+            formula = Formula(formula)
+        tensors = [np.asarray(operand) for operand in operands]
+        tensors = [x if is_variable(x) else x.astype(np.float32) for x in tensors]
+        tensors = list(np.broadcast_arrays(*tensors))
+        return self.add_node(tensors[0].shape, formula, tensors).ids
+
+    def variable(self, tensor: Tensor) -> Tensor:
+        """Give a constant ids, so that it can be joined with variables."""
+        if is_variable(tensor):
+            return tensor
+        return self.compute(COPY, tensor) if tensor.any() else np.full(tensor.shape, ZERO, ID)
+
+    def feed_back(self, state: Tensor, next_state: Tensor) -> None:
+        """Declare that each element of `state` is its partner in `next_state`, one hop later.
+
+        Histories pass a value from state to state, so each is traced to where it was computed.
+        """
+        source = np.arange(self.size, dtype=ID)
+        source[state] = next_state
+        age = np.zeros(self.size, int)
+        age[state] = 1
+        for _ in range(state.size.bit_length()):  # each round doubles the distance covered
+            age, source = age + age[source], source[source]
+        # What still leads to a state goes round in a circle and keeps its first value, zero.
+        origins = np.where(np.isin(source[state], state), ID(ZERO), source[state])
+        self.delays = Delays(state, origins, age[state])
+
+    def owners(self) -> Tensor:
+        """For each id, the index in `nodes` of the node that it belongs to; -1 for `ZERO`."""
+        sizes = [1] + [node.size for node in self.nodes]
+        return np.repeat(np.arange(-1, len(self.nodes)), sizes)

@@ -1,0 +1,124 @@
+"""From an ONNX model to a graph of formulas, or to the list of nodes that stand in the way."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+
+from se_core.compiler.graph import COPY, ID, Graph, Tensor, is_variable
+from se_core.compiler.operators import OPERATORS
+from se_core.compiler.operators.call import Call, UnsupportedForm
+from se_core.errors import UserError
+
+OLDEST_OPSET = 11
+STANDARD_DOMAINS = ("", "ai.onnx")
+CONSTANT_MAKERS = ("Constant", "ConstantOfShape", "Range")  # accepted with constant inputs only
+
+
+class Unsupported(UserError):
+    """The model is valid ONNX, but the compiler lacks something that it needs."""
+
+    def __init__(self, reasons: list[str]) -> None:
+        self.reasons = reasons
+        more = f" and {len(reasons) - 5} more" if len(reasons) > 5 else ""
+        super().__init__(f"The compiler does not support {', '.join(reasons[:5])}{more}.")
+
+
+def unsupported_nodes(model: onnx.ModelProto) -> list[str]:
+    """What keeps `model` from being compiled, such as "Erf (node 'gelu')". Empty if nothing."""
+    try:
+        lower(model, states={}, lanes=1)
+    except Unsupported as error:
+        return error.reasons
+    return []
+
+
+def lower(model: onnx.ModelProto, states: Mapping[str, str], lanes: int) -> Graph:
+    """`states` maps the name of each state input to the output that feeds it on the next hop."""
+    opset = standard_opset(model)
+    graph = Graph(lanes)
+    tensors = {tensor.name: read_constant(tensor) for tensor in model.graph.initializer}
+    for value in model.graph.input:
+        if value.name not in tensors:
+            source = graph.add_node(input_shape(value), None, [])
+            tensors[value.name] = source.ids
+            if value.name not in states:
+                graph.inputs[value.name] = source
+
+    refusals = []
+    for node in model.graph.node:
+        try:
+            tensors.update(lower_node(graph, node, opset, tensors))
+        except UnsupportedForm as form:
+            refusals.append(f"{describe(node)} with {form}")
+        except NotImplementedError:
+            refusals.append(describe(node))
+    if refusals:
+        raise Unsupported(refusals)
+
+    for value in model.graph.output:
+        if value.name not in states.values():
+            graph.compute(COPY, tensors[value.name])
+            graph.outputs[value.name] = graph.nodes[-1]
+    if states:
+        pairs = [(tensors[now], graph.variable(tensors[later])) for now, later in states.items()]
+        if any(now.size != later.size for now, later in pairs):
+            raise Unsupported(["a state whose size changes from hop to hop"])
+        graph.feed_back(*(np.concatenate(side, axis=None) for side in zip(*pairs, strict=True)))
+    return graph
+
+
+def lower_node(
+    graph: Graph, node: onnx.NodeProto, opset: int, tensors: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """The node's outputs by name; none if an input is missing because its node was refused."""
+    known = node.op_type in OPERATORS or node.op_type in CONSTANT_MAKERS
+    if node.domain not in STANDARD_DOMAINS or not known:
+        raise NotImplementedError
+    if any(name and name not in tensors for name in node.input):
+        return {}
+
+    inputs = {position: tensors[name] for position, name in enumerate(node.input) if name}
+    call = Call(graph, node, opset, inputs)
+    if not any(map(is_variable, inputs.values())):
+        results = [as_constant(result) for result in call.evaluate()]
+    elif node.op_type in CONSTANT_MAKERS:
+        raise UnsupportedForm("inputs computed at run time")
+    else:
+        result = OPERATORS[node.op_type](call)
+        results = result if isinstance(result, list) else [result]
+    if any(node.output[len(results) :]):
+        raise UnsupportedForm("optional outputs")
+    return dict(zip(node.output, results, strict=False))
+
+
+def describe(node: onnx.NodeProto) -> str:
+    operator = node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+    return f"{operator} (node {node.name or node.output[0]!r})"
+
+
+def standard_opset(model: onnx.ModelProto) -> int:
+    versions = [entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS]
+    opset: int = max(versions, default=0)
+    if opset < OLDEST_OPSET:
+        raise Unsupported([f"opset {opset} (it needs {OLDEST_OPSET} or later)"])
+    return opset
+
+
+def input_shape(value: onnx.ValueInfoProto) -> tuple[int, ...]:
+    tensor_type = value.type.tensor_type
+    shape = tuple(dimension.dim_value for dimension in tensor_type.shape.dim)
+    if tensor_type.elem_type != onnx.TensorProto.FLOAT or not all(size > 0 for size in shape):
+        raise Unsupported([f"the input {value.name!r}, which is not float32 of a fixed shape"])
+    return shape
+
+
+def read_constant(tensor: onnx.TensorProto) -> Tensor:
+    if onnx.external_data_helper.uses_external_data(tensor):
+        raise Unsupported([f"the weights {tensor.name!r}, which are kept in another file"])
+    return as_constant(onnx.numpy_helper.to_array(tensor))
+
+
+def as_constant(values: Tensor) -> Tensor:
+    """Keep numbers that happen to have the dtype of ids from being taken for ids."""
+    return values.astype(np.int64) if values.dtype == ID else values

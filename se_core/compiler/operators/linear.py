@@ -1,0 +1,150 @@
+"""Matrix products and convolutions. All of them are one formula, a folded multiply-add."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from se_core.compiler.graph import (
+    ADD,
+    ID,
+    MULTIPLY,
+    MULTIPLY_ADD,
+    ZERO,
+    Graph,
+    Tensor,
+    is_variable,
+)
+from se_core.compiler.operators.call import Call, Operator
+from se_core.compiler.operators.reductions import reduce_last_axis
+
+MOST_PRODUCTS = 48  # in one formula; a longer sum is cut into pieces, so that the C stays short
+PIECE = 32
+WHOLE = slice(None)
+
+
+def dot(graph: Graph, x: Tensor, weights: Tensor, bias: Tensor | float = 0.0) -> Tensor:
+    """`bias` plus the sum of `x * weights` over the last axis. The other axes broadcast."""
+    x = graph.variable(x)
+    if weights.ndim == 2 and not is_variable(weights):
+        x, weights = skip_zero_weights(x, weights, graph.lanes)
+    length = x.shape[-1]
+    if length > MOST_PRODUCTS:
+        pieces = math.ceil(length / PIECE)
+        partial_sums = dot(graph, cut(x, pieces), cut(weights, pieces))
+        return graph.compute(ADD, reduce_last_axis(graph, ADD, partial_sums), bias)
+    factors = [factor[..., term] for term in range(length) for factor in (x, weights)]
+    return graph.compute(MULTIPLY_ADD, bias, *factors)
+
+
+def pad_last_axis(x: Tensor, multiple: int) -> Tensor:
+    return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % multiple)])
+
+
+def cut(x: Tensor, pieces: int) -> Tensor:
+    """(..., n) to (..., pieces, n / pieces), filled up with zeros."""
+    return pad_last_axis(x, pieces).reshape(*x.shape[:-1], pieces, -1)
+
+
+def skip_zero_weights(x: Tensor, weights: Tensor, lanes: int) -> tuple[Tensor, Tensor]:
+    """If most `weights` (outputs, terms) are zero, keep only what each vector of outputs needs."""
+    outputs, terms = weights.shape
+    in_vectors = pad_last_axis(weights.T != 0, lanes).reshape(terms, -1, lanes)
+    needed = in_vectors.any(-1).T.repeat(lanes, 0)[:outputs]
+    if needed.mean() > 0.5:
+        return x, weights
+    order = np.argsort(~needed, axis=1, kind="stable")[:, : max(1, needed.sum(1).max())]
+    x = np.where(needed, x, ID(ZERO))
+    rows = np.arange(outputs)[:, None]
+    return x[..., rows, order], weights[rows, order]
+
+
+def matrix_product(graph: Graph, left: Tensor, right: Tensor, bias: Tensor | float = 0.0) -> Tensor:
+    """(..., m, k) times (..., k, n)."""
+    if not is_variable(left) and is_variable(right):
+        return matrix_product(graph, right.mT, left.mT, np.atleast_2d(bias).mT).mT
+    weights = right.mT if right.ndim == 2 else right.mT[..., None, :, :]
+    return dot(graph, left[..., None, :], weights, bias)
+
+
+def matmul(call: Call) -> Tensor:
+    left, right = call.inputs[0], call.inputs[1]
+    columns = right[:, None] if right.ndim == 1 else right
+    product = matrix_product(call.graph, np.atleast_2d(left), columns)
+    added_axes = [axis for axis, factor in ((-2, left), (-1, right)) if factor.ndim == 1]
+    return product.squeeze(tuple(added_axes))
+
+
+def gemm(call: Call) -> Tensor:
+    left = call.inputs[0].T if call.attribute("transA") else call.inputs[0]
+    right = call.inputs[1].T if call.attribute("transB") else call.inputs[1]
+    bias = call.inputs.get(2, 0.0)
+    alpha, beta = call.attribute("alpha", 1.0), call.attribute("beta", 1.0)
+    if alpha == beta == 1:
+        return matrix_product(call.graph, left, right, bias)
+    product = call.graph.compute(MULTIPLY, matrix_product(call.graph, left, right), alpha)
+    return call.graph.compute(MULTIPLY_ADD, product, bias, beta)
+
+
+def convolve(call: Call, x: Tensor, weights: Tensor, strides: Tensor) -> Tensor:
+    """Slide `weights` (out, in / groups, *kernel) over a padded `x` (batch, in, *positions)."""
+    outputs, _, *kernel = weights.shape
+    groups, dilations = call.attribute("group", 1), per_axis(call, "dilations", 1)
+    windows = sliding_window_view(x, reach(call) + 1, axis=tuple(range(2, x.ndim)))
+    windows = windows[WHOLE, WHOLE, *(slice(None, None, n) for n in (*strides, *dilations))]
+    windows = np.moveaxis(windows, 1, 1 + len(kernel))  # (batch, *positions, in, *kernel)
+    windows = windows.reshape(*windows.shape[: 1 + len(kernel)], groups, -1)
+    if groups > 1:
+        windows = windows.repeat(outputs // groups, axis=-2)
+    result = dot(call.graph, windows, weights.reshape(outputs, -1), call.inputs.get(2, 0.0))
+    return np.moveaxis(result, -1, 1)
+
+
+def per_axis(call: Call, name: str, default: int) -> Tensor:
+    return np.array(call.attribute(name, [default] * (call.inputs[0].ndim - 2)))
+
+
+def reach(call: Call) -> Tensor:
+    """The distance from the kernel's first tap to its last, for each axis."""
+    distance: Tensor = (np.array(call.inputs[1].shape[2:]) - 1) * per_axis(call, "dilations", 1)
+    return distance
+
+
+def padding(call: Call) -> Tensor:
+    """(2, axes): the amounts before and after."""
+    call.require_default("auto_pad", "NOTSET")
+    return np.reshape(call.attribute("pads", [0, 0] * (call.inputs[0].ndim - 2)), (2, -1))
+
+
+def conv(call: Call) -> Tensor:
+    x = np.pad(call.graph.variable(call.inputs[0]), [(0, 0), (0, 0), *padding(call).T])
+    return convolve(call, x, call.inputs[1], per_axis(call, "strides", 1))
+
+
+def conv_transpose(call: Call) -> Tensor:
+    """A convolution with the mirrored kernel, over the input with zeros between its elements."""
+    call.require_default("output_shape")
+    x, weights = call.graph.variable(call.inputs[0]), call.inputs[1]
+    strides, margin = per_axis(call, "strides", 1), reach(call)
+    before, after = padding(call)
+
+    span = (np.array(x.shape[2:]) - 1) * strides + 1
+    size = span + 2 * margin + per_axis(call, "output_padding", 0)
+    spread = np.full((*x.shape[:2], *size), ZERO, ID)
+    spread[WHOLE, WHOLE, *map(slice, margin, margin + span, strides)] = x
+    cropped = spread[WHOLE, WHOLE, *map(slice, before, size - after)]
+
+    inputs, outputs_per_group, *kernel = weights.shape
+    groups = call.attribute("group", 1)
+    weights = weights.reshape(groups, inputs // groups, outputs_per_group, *kernel).swapaxes(1, 2)
+    weights = weights.reshape(-1, inputs // groups, *kernel)
+    mirrored = np.flip(weights, tuple(range(2, weights.ndim)))
+    return convolve(call, cropped, mirrored, np.ones_like(strides))
+
+
+OPERATORS: dict[str, Operator] = {
+    "Conv": conv,
+    "ConvTranspose": conv_transpose,
+    "Gemm": gemm,
+    "MatMul": matmul,
+}

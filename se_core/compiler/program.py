@@ -1,0 +1,73 @@
+"""The compiler's passes, put together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+import numpy as np
+import onnx
+
+from se_core.compiler.fusion import fuse
+from se_core.compiler.layout import Layout
+from se_core.compiler.lowering import lower
+from se_core.compiler.tables import initialiser
+from se_core.compiler.writer import INDENT, KernelWriter, Tables
+
+TEMPLATES = Path(__file__).with_name("c")
+
+
+@dataclass(frozen=True)
+class Program:
+    """C that defines `static void step(float *memory)`, which computes one hop.
+
+    The memory starts as zeros. Inputs are written into it before a step and stay there;
+    outputs are read from it afterwards. Both are in row-major order.
+    """
+
+    source: str
+    memory: int  # floats
+    inputs: dict[str, range]  # where each is in the memory
+    outputs: dict[str, range]
+    table_bytes: int  # of weights and offsets
+
+
+def render(template: str, **values: object) -> str:
+    return Template((TEMPLATES / template).read_text(encoding="utf-8")).substitute(values)
+
+
+def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int) -> Program:
+    """Compile for vectors of 1, 4 or 8 floats. `states` is explained at `lower`."""
+    graph = lower(model, states, lanes)
+    kernels = fuse(graph)
+    layout = Layout(graph, kernels)
+
+    tables, functions, statements = Tables(), [], []
+    for index, kernel in enumerate(kernels):
+        functions.append(KernelWriter(kernel, layout, tables).function(f"kernel_{index}"))
+        statements.append(f"kernel_{index}(m, weights);")
+    for buffer in layout.buffers.values():
+        if buffer.history:
+            now, before = buffer.start, buffer.start + buffer.stride
+            size = buffer.history * buffer.stride
+            statements.append(f"memmove(m + {before}, m + {now}, {size} * sizeof *m);")
+
+    weights, offsets = tables.weights.values(), tables.offsets.values()
+    if layout.size <= np.iinfo(np.int16).max:
+        offsets = offsets.astype(np.int16)
+    source = render(
+        "step.c",
+        lanes=lanes,
+        vector_header=(TEMPLATES / "vector.h").read_text(encoding="utf-8"),
+        weights=initialiser(weights),
+        offset_type=f"{offsets.dtype}_t",
+        offsets=initialiser(offsets),
+        kernels="\n\n".join(functions),
+        statements="\n".join(INDENT + statement for statement in statements),
+    )
+    starts = {node: buffer.start for node, buffer in layout.buffers.items()}
+    inputs, outputs = (
+        {name: range(starts[node], starts[node] + node.size) for name, node in ports.items()}
+        for ports in (graph.inputs, graph.outputs)
+    )
+    return Program(source, layout.size, inputs, outputs, weights.nbytes + offsets.nbytes)

@@ -1,0 +1,85 @@
+"""Compiling streaming graphs, of which a model file is one.
+
+The first input and the first output carry the signal. Every other output is a state, and feeds
+the input that is equally far from the end of the list.
+"""
+
+import json
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from se_core.compiler.program import Program, compile_graph, render
+from se_core.compiler.tables import initialiser
+from se_core.errors import UserError
+from se_core.model_file import ENHANCED, FLOOR, SAMPLES, ModelInfo
+
+INVALID = (DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+
+
+class InvalidGraph(UserError):
+    """The file is not ONNX, or not as the installed `onnx` knows it."""
+
+
+def read_graph(data: bytes, source: str) -> onnx.ModelProto:
+    """Parse and check any ONNX file. `source` names it in errors."""
+    try:
+        model = onnx.load_from_string(data)
+        onnx.checker.check_model(model, full_check=True)
+    except INVALID as error:
+        raise InvalidGraph(
+            f"{source} is not a readable ONNX file ({' '.join(str(error).split())}). "
+            "Use the model.onnx of an experiment, or a name from `se models`."
+        ) from error
+    return model
+
+
+def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in model.metadata_props}
+
+
+def read_model(data: bytes, source: str) -> tuple[onnx.ModelProto, ModelInfo]:
+    """Parse a model file. Its description sizes the buffers, so it must fit the graph."""
+    model = read_graph(data, source)
+    info = ModelInfo.from_metadata(metadata_of(model), source)
+    found = [
+        (value.name, [dimension.dim_value for dimension in value.type.tensor_type.shape.dim])
+        for value in (*model.graph.input[:2], *model.graph.output[:1])
+    ]
+    expected = [
+        (SAMPLES, [info.hop, len(info.inputs)]),
+        (FLOOR, [1]),
+        (ENHANCED, [info.hop, len(info.outputs)]),
+    ]
+    if found != expected or len(model.graph.input) != len(model.graph.output) + 1:
+        raise UserError(
+            f"The graph in {source} has {found}, and its description calls for {expected} "
+            "and an output for each state. Export the model again."
+        )
+    return model, info
+
+
+def compile_streaming(model: onnx.ModelProto, lanes: int) -> Program:
+    pairs = zip(reversed(model.graph.input[1:]), reversed(model.graph.output[1:]), strict=False)
+    return compile_graph(model, {state.name: update.name for state, update in pairs}, lanes)
+
+
+def library_source(program: Program, metadata: dict[str, str]) -> str:
+    """The C of a shared library that describes itself, so that loading it needs no ONNX."""
+    description = {
+        "memory": program.memory,
+        "inputs": {name: [span.start, span.stop] for name, span in program.inputs.items()},
+        "outputs": {name: [span.start, span.stop] for name, span in program.outputs.items()},
+        "metadata": metadata,
+    }
+    signal, result = next(iter(program.inputs.values())), next(iter(program.outputs.values()))
+    return render(
+        "library.c",
+        program=program.source,
+        description=initialiser(np.frombuffer(json.dumps(description).encode(), np.uint8)),
+        input_start=signal.start,
+        input_size=len(signal),
+        output_start=result.start,
+        output_size=len(result),
+    )

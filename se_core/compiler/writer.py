@@ -1,0 +1,184 @@
+"""Writing kernels as C functions of the memory `m` and the weights `w`.
+
+Only numbers and the compiler's own formulas are written, never a name from the model file.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from se_core.compiler.fusion import Kernel, Value
+from se_core.compiler.graph import MULTIPLY_ADD, Tensor, is_variable
+from se_core.compiler.layout import Layout
+from se_core.compiler.loops import loop_nests, varying_axes
+from se_core.compiler.tables import Table
+from se_core.compiler.vectors import Access, accesses
+
+ZERO_VECTOR = "splat(0.0f)"
+INDENT = "    "
+
+
+@dataclass
+class Tables:
+    weights: Table = field(default_factory=lambda: Table(np.float32))
+    offsets: Table = field(default_factory=lambda: Table(np.int32))  # for irregular addresses
+
+
+class KernelWriter:
+    def __init__(self, kernel: Kernel, layout: Layout, tables: Tables) -> None:
+        self.kernel, self.tables, self.lanes = kernel, tables, layout.graph.lanes
+        buffer = layout.buffers[kernel.root]
+        self.vectors = buffer.vectors
+        self.destinations = buffer.start + self.lanes * np.arange(len(self.vectors.positions))
+        self.sources: dict[Value, Tensor] = {}  # (vectors, lanes) of addresses or constants
+        self.kinds: dict[Value, Tensor] = {}  # (vectors,) of `Access`, for variables
+        for load in kernel.loads:
+            self.sources[load] = load.elements[self.vectors.positions]
+            if is_variable(load.elements):
+                self.sources[load] = layout.addresses[self.sources[load]]
+                self.kinds[load] = accesses(self.sources[load], self.vectors.live)
+
+    def largest_tile(self) -> int:
+        if self.lanes == 1:
+            return 1  # processors without vectors are short of flash rather than of parallel work
+        return 8
+
+    def function(self, name: str) -> str:
+        kinds = np.array([*self.kinds.values()]).reshape(-1, len(self.destinations))
+        nests = loop_nests(self.vectors.grid, kinds, [*self.sources.values()], self.largest_tile())
+        lines = [line for nest in nests for line in LoopWriter(self, nest).lines()]
+        head = f"KERNEL void {name}(float *restrict m, const float *restrict w)"
+        return "\n".join([head, *block("", ["(void)w;", *lines])])
+
+
+def block(head: str, lines: list[str]) -> list[str]:
+    return [f"{head} {{".lstrip(), *(INDENT + line for line in lines), "}"]
+
+
+class LoopWriter:
+    """Writes one loop nest. Its counters are i0, i1 and so on."""
+
+    def __init__(self, kernel: KernelWriter, nest: Tensor) -> None:
+        self.kernel, self.tables = kernel, kernel.tables
+        self.counts = nest.shape[:-1]
+        self.tile = list(np.moveaxis(nest, -1, 0))  # for each place in the tile, its vectors
+        self.body: list[str] = []
+        self.names: dict[str, str] = {}  # of the expressions computed so far
+        self.results: dict[Value, list[str]] = {}
+        self.pointers: dict[str, str] = {}
+        self.bases: dict[str, int] = {}
+        # Constants that vary along the same loops are stored together, in the order of use.
+        self.constants: dict[tuple[int, ...], dict[bytes, int]] = defaultdict(dict)
+
+    def lines(self) -> list[str]:
+        results = self.evaluate(self.kernel.kernel.result)
+        for vectors, result in zip(self.tile, results, strict=True):
+            self.body.append(f"store({self.address(self.kernel.destinations[vectors])}, {result});")
+
+        lines = [f"float *{name} = {start};" for start, name in self.pointers.items()]
+        lines += [self.pack(index, shape) for index, shape in enumerate(self.constants)]
+        lines += self.body
+        for axis, count in reversed(list(enumerate(self.counts))):
+            lines = block(f"for (int i{axis} = 0; i{axis} < {count}; i{axis}++)", lines)
+        return lines if self.counts else block("", lines)
+
+    def name(self, expression: str) -> str:
+        """A C variable that holds `expression`, which is computed only once."""
+        if expression not in self.names:
+            self.names[expression] = f"v{len(self.names)}"
+            self.body.append(f"vec {self.names[expression]} = {expression};")
+        return self.names[expression]
+
+    def evaluate(self, value: Value) -> list[str]:
+        """The names of `value` for each place in the tile."""
+        if value not in self.results:
+            if value.formula is None:
+                self.results[value] = [self.name(self.load(value, v)) for v in self.tile]
+            else:
+                self.results[value] = self.apply_formula(value)
+        return self.results[value]
+
+    def apply_formula(self, value: Value) -> list[str]:
+        assert value.formula is not None
+        formula, (first, *rest) = value.formula, value.operands
+        if formula.arity == 1:
+            return [self.name(formula.text.format(x)) for x in self.evaluate(first)]
+        results = self.evaluate(first)
+        for start in range(0, len(rest), formula.arity - 1):
+            operands = rest[start : start + formula.arity - 1]
+            if formula == MULTIPLY_ADD and self.is_zero(operands[0]):
+                continue
+            places = zip(results, *map(self.evaluate, operands), strict=True)
+            results = [self.name(formula.text.format(*names)) for names in places]
+        return results
+
+    def kind(self, load: Value) -> Access:
+        return Access(self.kernel.kinds[load][self.tile[0].flat[0]])
+
+    def is_zero(self, value: Value) -> bool:
+        return value in self.kernel.kinds and self.kind(value) == Access.ZERO
+
+    def load(self, load: Value, vectors: Tensor) -> str:
+        source = self.kernel.sources[load][vectors]  # (*counts, lanes)
+        if not is_variable(load.elements):
+            return self.load_constant(source)
+        match self.kind(load):
+            case Access.ZERO:
+                return ZERO_VECTOR
+            case Access.CONTIGUOUS:
+                return f"load({self.address(source[..., 0])})"
+            case Access.BROADCAST:
+                return f"splat(*({self.address(source[..., 0])}))"
+            case Access.GATHER:
+                lanes = [f"*({self.address(lane)})" for lane in np.moveaxis(source, -1, 0)]
+                return f"(vec){{{', '.join(lanes)}}}"
+
+    def address(self, addresses: Tensor) -> str:
+        """A C expression for `addresses` (*counts): strides where they do, else a table."""
+        first = int(addresses.flat[0])
+        irregular, terms = addresses - first, ["m"]
+        for axis in range(addresses.ndim):
+            steps = np.diff(addresses, axis=axis)
+            if (steps == steps.flat[0]).all():
+                irregular = irregular.take([0], axis)
+                terms += [f"{steps.flat[0]} * i{axis}"] if steps.flat[0] else []
+        if irregular.size > 1:
+            index = indexed(self.tables.offsets.add(irregular), irregular.shape, step=1)
+            terms.append(f"offsets[{index}]")
+        if len(terms) == 1:
+            return f"m + {first}"
+        # Addresses that move together share a pointer, which saves the C compiler much work.
+        return self.shared_pointer(" + ".join(terms[1:]), first)
+
+    def shared_pointer(self, movement: str, first: int) -> str:
+        base = self.bases.setdefault(movement, first)
+        name = self.pointers.setdefault(f"m + ({base} + {movement})", f"p{len(self.pointers)}")
+        return f"{name} + {first - base}".replace("+ -", "- ")
+
+    def load_constant(self, values: Tensor) -> str:
+        """Store `values` (*counts, lanes) without the axes along which they repeat."""
+        values = values[*(slice(None if varies else 1) for varies in varying_axes(values))]
+        if not values.any():
+            return ZERO_VECTOR
+        slots = self.constants[values.shape]
+        slot = slots.setdefault(values.tobytes(), len(slots))
+        pointer, width = f"c{list(self.constants).index(values.shape)}", values.shape[-1]
+        return f"splat({pointer}[{slot}])" if width == 1 else f"load({pointer} + {slot * width})"
+
+    def pack(self, index: int, shape: tuple[int, ...]) -> str:
+        """Add the constants of this shape to the weights, and declare the pointer to them."""
+        slots = [np.frombuffer(data, np.float32).reshape(shape) for data in self.constants[shape]]
+        *counts, width = shape
+        start = self.tables.weights.add(np.stack(slots, axis=-2), alignment=width)
+        return f"const float *c{index} = w + {indexed(start, tuple(counts), len(slots) * width)};"
+
+
+def indexed(start: int, shape: tuple[int, ...], step: int) -> str:
+    """The loop counters' index into an array of `shape` that has `step` numbers in each cell."""
+    terms = []
+    for axis in reversed(range(len(shape))):
+        if shape[axis] > 1:
+            terms.append(f"{step} * i{axis}")
+            step *= shape[axis]
+    return " + ".join([str(start), *reversed(terms)])

@@ -1,0 +1,90 @@
+"""Building generated C into a shared library for this processor, and loading it."""
+
+import ctypes
+import json
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from se_core.errors import UserError
+from se_core.runtime.engine import Samples
+
+FLAGS = ["-O2", "-march=native", "-fPIC"]
+CACHE_LINE = 64  # bytes
+
+
+class NativeUnavailable(UserError):
+    """The model may be fine, but it cannot be run as compiled C here."""
+
+
+class CCompiler:
+    """The one that $CC names, or else `cc`."""
+
+    def __init__(self) -> None:
+        name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
+        # The user's options come last and so win: CC="gcc -march=x86-64-v3" builds for AVX2.
+        self.command = [name, *FLAGS, *options]
+        # These name the compiler's version and every feature of the processor that it will use.
+        self.macros = self._call("-dM", "-E", "-x", "c", os.devnull)
+        self.lanes = 1
+        if "#define __AVX__ " in self.macros:
+            self.lanes = 8  # under AVX-512 too: tiny models have too few channels to fill 16
+        elif "#define __SSE2__ " in self.macros or "#define __aarch64__ " in self.macros:
+            self.lanes = 4
+
+    def build(self, source: str, folder: Path) -> Path:
+        code, library = folder / "model.c", folder / "model.so"
+        code.write_text(source, encoding="utf-8")
+        self._call("-shared", str(code), "-o", str(library))
+        return library
+
+    def _call(self, *arguments: str) -> str:
+        remedy = "Install GCC or Clang, or set CC to one of them."
+        try:
+            result = subprocess.run(
+                [*self.command, *arguments],
+                stdin=subprocess.DEVNULL,  # it may be carrying audio
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+        except OSError as error:
+            raise NativeUnavailable(f"Found no C compiler {self.command[0]!r}. {remedy}") from error
+        if result.returncode:
+            detail = " ".join(result.stderr.split())[:300] or f"status {result.returncode}"
+            raise NativeUnavailable(
+                f"The C compiler {self.command[0]!r} failed: {detail}. {remedy}"
+            )
+        return result.stdout
+
+
+class Library:
+    """A loaded build of compiler/c/library.c. Calls into it release the GIL."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            library = ctypes.CDLL(str(path))
+        except OSError as error:
+            raise NativeUnavailable(f"The compiled model does not load ({error}).") from error
+        library.describe.restype = ctypes.c_char_p
+        description = json.loads(library.describe())
+        self.metadata: dict[str, str] = description["metadata"]
+        self.inputs = {name: slice(*span) for name, span in description["inputs"].items()}
+        self.outputs = {name: slice(*span) for name, span in description["outputs"].items()}
+        self._floats: int = description["memory"]
+        self.run = library.run
+        self.run.restype = None
+
+    def new_memory(self) -> Samples:
+        """Zeros that begin on a cache line, so that no vector straddles two."""
+        memory = np.zeros(self._floats + CACHE_LINE, np.float32)
+        return memory[-memory.ctypes.data % CACHE_LINE // memory.itemsize :]
+
+
+def run_arguments(memory: Samples, samples: Samples, output: Samples, hops: int) -> list[object]:
+    """For `Library.run`. The caller keeps the arrays alive."""
+    pointers = [ctypes.c_void_p(array.ctypes.data) for array in (memory, samples, output)]
+    return [*pointers, ctypes.c_size_t(hops)]

@@ -43,7 +43,7 @@ class CancelledError(Exception):
 def plan(input: Path, output: Path, into_folder: bool, suffix: str | None) -> list[Job]:
     """Pair each input file with its output. In a folder, `suffix` replaces the files' own."""
     if suffix:
-        find_format(suffix)
+        find_format(suffix, f"--format {suffix}")
     if input != PIPE and input.is_dir():
         jobs = _plan_folder(input, output, suffix)
     elif output != PIPE and (into_folder or output.is_dir()):
@@ -141,7 +141,7 @@ class Batch:
             raise  # the reader has had enough, which needs no message
         except (OSError, soundfile.LibsndfileError) as error:
             return Outcome(
-                error=f"{job.input} could not be written to {job.output} ({error}). "
+                error=f"{job.output} cannot be written ({error}). "
                 "Check the free space and the permissions."
             )
         finally:

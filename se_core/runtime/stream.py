@@ -1,5 +1,6 @@
 """Enhancing audio that arrives in blocks of any size."""
 
+import reprlib
 from collections.abc import Callable
 from math import ceil
 
@@ -41,7 +42,9 @@ class Stream:
 
     def __init__(self, engine: Engine, rate: int, floor: float) -> None:
         if not isinstance(rate, int | float | np.number) or rate % 1 != 0:
-            raise UserError(f"The rate is {rate!r}. Give a whole number of Hz, such as 48000.")
+            raise UserError(
+                f"The rate is {reprlib.repr(rate)}. Give a whole number of Hz, such as 48000."
+            )
         check_layout("The audio", rate, channels=1)
         self.rate = int(rate)
         self.latency = latency_seconds(self.rate, engine.info)
@@ -81,9 +84,10 @@ class Stream:
     def _process_buffered(self, audio: Samples) -> Samples:
         runner = self._runner or self._begin(audio.shape[1:])
         if audio.shape[1:] != self._channel_shape:
+            began = f"(samples, {self._channel_shape[0]})" if self._channel_shape else "(samples,)"
             raise UserError(
-                f"This block has shape {audio.shape}, and the stream began with "
-                f"{('samples', *self._channel_shape)}. Keep the channels the same, or call reset()."
+                f"This block has shape {audio.shape}, and the stream began with {began}. "
+                "Keep the channels the same, or call reset()."
             )
         channels = audio[None] if audio.ndim == 1 else audio.T
         step = BLOCK_SAMPLES // len(channels)

@@ -16,6 +16,8 @@ from se_core.runtime.engine import Samples
 
 BITS_PER_SAMPLE = 2.5  # 120 kbit/s for each channel at 48 kHz
 LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
+LOSSLESS_FORMATS = {"alac": ("s16p", "s32p"), "flac": ("s16", "s32")}  # for 16 and for 24 bits
+DEEP_ENCODINGS = ("ALAC_24", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 
 
 class Picture:
@@ -65,11 +67,10 @@ def create_media(
             output.metadata.update(original.metadata)
             picture = Picture(original, output)
 
-        lossless = source.encoding.startswith("ALAC") and muxer == "ipod"
-        track = output.add_stream("alac" if lossless else codec, rate, layout=LAYOUTS[channels])
+        track = output.add_stream(codec, rate, layout=LAYOUTS[channels])
         assert isinstance(track, av.AudioStream)
-        if lossless:
-            track.format = "s16p" if source.encoding == "ALAC_16" else "s32p"
+        if codec in LOSSLESS_FORMATS:
+            track.format = LOSSLESS_FORMATS[codec][source.encoding in DEEP_ENCODINGS]
         else:
             track.bit_rate = round(BITS_PER_SAMPLE * min(rate, 48_000) * channels)
         position = round(picture.sound_start * rate) if picture else 0

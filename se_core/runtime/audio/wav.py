@@ -99,9 +99,10 @@ def _blocks(
     stream: io.BufferedReader, header: Header, frames: int | None, name: str
 ) -> Iterator[Samples]:
     block_bytes = BLOCK_SAMPLES // header.channels * header.frame_bytes
-    done = 0
+    done, rest = 0, b""
     while done != frames and (data := stream.read1(block_bytes)):
-        data += stream.read(-len(data) % header.frame_bytes)
+        data = rest + data
+        rest = data[len(data) - len(data) % header.frame_bytes :]  # the start of the next frame
         block, _ = soundfile.read(
             io.BytesIO(data),
             dtype="float32",

@@ -23,7 +23,7 @@ from se_core.runtime.limits import MAX_CHANNELS
 @dataclass(frozen=True)
 class Format:
     container: str  # soundfile's name in capitals, or FFmpeg's in lower case
-    codec: str = ""  # for lossy formats, named likewise
+    codec: str = ""  # named likewise; if empty, the input's encoding is kept
     max_channels: int = MAX_CHANNELS
     rates: tuple[int, ...] = ()  # any, if empty
 
@@ -44,8 +44,8 @@ FORMATS = {
     ".m4a": Format("ipod", "aac", 8, AAC_RATES),
     ".mp4": Format("mp4", "aac", 8, AAC_RATES),
     ".mov": Format("mov", "aac", 8, AAC_RATES),
-    ".mkv": Format("matroska", "aac", 8, AAC_RATES),
-    ".webm": Format("webm", "libopus", 2, OPUS_RATES),
+    ".mkv": Format("matroska", "flac", 8),
+    ".webm": Format("webm", "libopus", 2, (48000,)),
 }
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
 # For each of soundfile's codecs, from 0 (best) to 1. About as good as the codec's usual best.
@@ -80,11 +80,11 @@ class Writer:
             self._encode(self.limiter(block) if self._bounded else block)
 
 
-def find_format(suffix: str) -> Format:
+def find_format(suffix: str, name: str) -> Format:
+    """`name` says where the suffix comes from."""
     if suffix.lower() not in FORMATS:
-        raise UserError(
-            f"Files ending in '{suffix}' cannot be written. Use one of {' '.join(FORMATS)}."
-        )
+        found = "a suffix that cannot be written" if suffix else "no suffix"
+        raise UserError(f"{name} has {found}. Use one of {' '.join(FORMATS)}.")
     return FORMATS[suffix.lower()]
 
 
@@ -96,7 +96,7 @@ def create_audio(
 
     A video gets its picture from `original`, the file that `source` reads.
     """
-    kind = find_format(path.suffix)
+    kind = find_format(path.suffix, str(path))
     if channels > kind.max_channels or (kind.rates and source.rate not in kind.rates):
         rates = f" at {', '.join(map(str, kind.rates))} Hz" if kind.rates else ""
         raise UserError(
@@ -108,9 +108,9 @@ def create_audio(
             from se_core.runtime.audio.media_writing import create_media  # PyAV is slow to import
 
             video = original if path.suffix.lower() in VIDEO_SUFFIXES else None
-            arguments = (kind.container, kind.codec, source, channels, video)
-            with create_media(temporary, *arguments) as encode:
-                yield Writer(encode, source.rate, kind.codec)
+            codec = "alac" if kind.codec == "aac" and "ALAC" in source.encoding else kind.codec
+            with create_media(temporary, kind.container, codec, source, channels, video) as encode:
+                yield Writer(encode, source.rate, codec)
         else:
             with _create_soundfile(temporary, kind, source, channels) as writer:
                 yield writer

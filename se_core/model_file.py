@@ -18,6 +18,7 @@ from se_core.errors import UserError, check_version
 
 FORMAT_VERSION = 1
 METADATA_KEY = "se_core"
+RATE = 16_000  # Hz; every recipe trains at this rate
 
 SAMPLES, FLOOR, ENHANCED = "samples", "floor", "enhanced"
 STATE_PREFIX, NEXT_STATE_PREFIX = "state_", "next_state_"

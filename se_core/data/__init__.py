@@ -1,0 +1,1 @@
+"""From folders of audio to shards, and from shards to training batches."""

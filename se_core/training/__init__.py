@@ -1,0 +1,1 @@
+"""Training with Lightning: the module, its losses, optimisers, schedule and checkpoints."""

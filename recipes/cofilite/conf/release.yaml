@@ -1,0 +1,8 @@
+# Made the shipped weights. Give it data.speech, data.noise and data.responses.
+data:
+  valid_clips: 48
+  test_seconds: 5
+train:
+  max_time: 110m
+  pool_hours: 8
+  validations: 6

@@ -1,0 +1,151 @@
+"""Every setting of a recipe, with its default. docs/config.md is written from the comments here."""
+
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+from se_core.errors import UserError
+
+
+@dataclass
+class MixingConfig:
+    """How speech, noise and a room become one clip. A share is a fraction of the clips."""
+
+    snr_db: tuple[float, float] = (-5, 20)  # range of the signal-to-noise ratio
+    high_snr_share: float = 0.15  # clips at 20 to 45 dB instead
+    clean_share: float = 0.05  # clips without noise
+    noise_only_share: float = 0.02  # clips without speech
+    second_noise_share: float = 0.4  # clips with two noises
+    white_noise_share: float = 0.06  # noises replaced by white noise, before equalisation
+    reverb_share: float = 0.3  # clips in a room; the target keeps its first 100 ms
+    late_start_share: float = 0.2  # speech that starts inside the clip; noise does half as often
+    speed_share: float = 0.4  # signals played faster or slower
+    equaliser_share: float = 0.7  # signals with a random smooth frequency response
+    band_edge_share: float = 0.5  # low-passed clips; less often, speech or noise alone is too
+    offset_share: float = 0.04  # clips with a DC offset
+    level_db: tuple[float, float] = (-45, -10)  # range of the level, in dBFS
+
+
+def plain_mixing() -> MixingConfig:
+    """Speech plus one noise, without augmentation."""
+    shares = {name: 0.0 for name in vars(MixingConfig()) if name.endswith("_share")}
+    return MixingConfig(snr_db=(-5, 15), level_db=(-35, -15), **shares)
+
+
+@dataclass
+class DataConfig:
+    speech: Any = None  # clean speech: a folder, a Kaldi wav.scp, or a list of them
+    noise: Any = None  # noise, given in the same way
+    responses: Any = None  # measured room responses; optional
+    clean: Any = None  # with `noisy`, ready-made pairs to train on instead of speech and noise
+    noisy: Any = None  # the noisy side of those pairs, matched by name or DNS file id
+    test: str | None = None  # an outside test set to score on: a folder with clean/ and noisy/
+    seed: int = 0  # for splits, shards, rooms and the fixed mixtures
+    held_out_share: float = 0.04  # cut from train for each missing split, at most an hour
+    simulated_rooms: int = 200  # room responses to simulate for training
+    mixing: MixingConfig = field(default_factory=MixingConfig)
+    fixed_mixtures: int = 0  # mix this many training pairs once, instead of on the fly
+    fixed_seconds: float = 10  # the length of each of those pairs
+    test_mixing: MixingConfig = field(default_factory=plain_mixing)
+    valid_clips: int = 40  # validation pairs
+    test_clips: int = 150  # test pairs to mix; a paired corpus keeps all of its own
+    test_seconds: float = 6  # the length of a mixed validation or test pair
+    shard_minutes: float = 20  # audio in one shard
+    shards: str | None = None  # a folder or fsspec URL for the shards; else the experiment's
+    task: int = 0  # which of `tasks` this process is, counted from 0
+    tasks: int = 1  # above 1, stage 01 only writes its share of the shards
+    workers: int | None = None  # processes for stage 01; by default one for each core
+
+
+@dataclass
+class OptimiserConfig:
+    name: str = "muon"  # muon (Adam for all but the weight matrices) or adam
+    rate: float = 5e-3  # the peak learning rate
+    init_factor: float = 0.2  # multiplies the rate when training starts from `train.init`
+    weight_decay: float = 0.01  # on weight matrices
+    warmup: float = 0.03  # share of the run over which the rate rises
+    decay: float = 0.6  # share of the run, at its end, over which the rate falls
+    decay_shape: str = "linear"  # linear or cosine
+    lowest_rate: float = 1e-6  # where the rise starts and the fall ends
+    clip_norm: float = 3  # the largest gradient norm
+
+
+@dataclass
+class TrainConfig:
+    # `type`, a class such as se_core.models.CoFiLite, and that class's arguments
+    model: dict[str, Any] = field(default_factory=dict)
+    # `type`, a class such as se_core.training.losses.HybridLoss, and its arguments
+    loss: dict[str, Any] = field(default_factory=dict)
+    loss_level_db: float | None = -26  # scale each clip to this level before the loss
+    optimiser: OptimiserConfig = field(default_factory=OptimiserConfig)
+    steps: int | None = None  # stop after this many steps
+    max_time: str | None = None  # or after this long: 90s, 20m, 1h30m; the schedule fits the sooner
+    init: str | None = None  # start from a shipped model's name, a .safetensors or a .ckpt
+    seed: int = 0  # for the first weights and the batches
+    batch: int = 16  # clips in a step, for each process
+    clip_seconds: float = 3  # the length of a training clip
+    balance: float = 0.5  # 1 draws speakers and noise kinds evenly, 0 by their duration
+    pool_hours: float = 4  # audio of each kind that a process holds in memory, 115 MB an hour
+    window_steps: int = 1000  # steps before the pool moves on to other shards
+    validations: int = 10  # how often to validate in a run
+    monitor: str = "valid/pesq"  # picks the best weights: highest wins, or lowest for a loss
+    save_seconds: float = 60  # time between checkpoints
+    logger: str = "csv"  # csv, or wandb for both
+    accelerator: str = "auto"  # auto, cpu or gpu
+    devices: int = 1  # processes on each node
+    nodes: int = 1  # machines
+    workers: int = 0  # loader processes, each with a pool of its own
+
+
+@dataclass
+class ScoreConfig:
+    metrics: list[str] | None = None  # such as [pesq, stoi, si_sdr, dnsmos]; by default all
+    workers: int | None = None  # processes for stage 06; by default one for each core
+
+
+@dataclass
+class Config:
+    name: str = "model"  # what the model is called in its file and in reports
+    data: DataConfig = field(default_factory=DataConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    score: ScoreConfig = field(default_factory=ScoreConfig)
+
+
+# Settings that name files. `shards` may be a URL and `init` a shipped model's name instead.
+PATH_KEYS = {
+    "data": ("speech", "noise", "responses", "clean", "noisy", "test", "shards"),
+    "train": ("init",),
+}
+
+
+def portable(config: Config) -> dict[str, Any]:
+    """The settings with only the last part of each path, to go into files that people pass on."""
+    settings = asdict(config)
+    for section, keys in PATH_KEYS.items():
+        for key in keys:
+            paths = as_list(settings[section][key])
+            settings[section][key] = ", ".join(PurePath(path).name for path in paths) or None
+    return settings
+
+
+def as_list(paths: str | list[str] | None) -> list[str]:
+    return [paths] if isinstance(paths, str) else list(paths or [])
+
+
+def parse_duration(text: str) -> float:
+    """Seconds from 90s, 20m, 1.5h, 1h30m, 2d, 01:30:00 or a bare number of seconds."""
+    text = text.strip().lower().replace(" ", "")
+    number = r"(\d+(?:\.\d+)?)"
+    clock = re.fullmatch(r"(?:(\d+)[-:])?(\d+):(\d\d):(\d\d)", text)
+    units = re.fullmatch(rf"(?:{number}d)?(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s)?", text)
+    if re.fullmatch(number, text):
+        seconds = float(text)
+    elif match := clock or units:
+        amounts = [float(amount) for amount in match.groups(0)]
+        seconds = ((amounts[0] * 24 + amounts[1]) * 60 + amounts[2]) * 60 + amounts[3]
+    else:
+        seconds = 0
+    if seconds <= 0:
+        raise UserError(f"{text!r} is not a length of time. Write it like 90s, 20m or 1h30m.")
+    return seconds

@@ -1,0 +1,70 @@
+"""The Lightning DataModule of a prepared experiment."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from se_core.config import DataConfig, TrainConfig
+from se_core.data.batches import Batches, Pairs, Sources
+from se_core.data.mixing import mix
+from se_core.data.pieces import read_pair
+from se_core.data.shards import Index, open_store
+
+
+class _Steps:
+    """Batch numbers from the trainer's step on. Lightning reads ahead, so the loader cannot count."""
+
+    def __init__(self, trainer: lightning.Trainer) -> None:
+        self.trainer = trainer
+
+    def __iter__(self) -> Iterator[int]:
+        return itertools.count(self.trainer.global_step)
+
+
+class DataModule(lightning.LightningDataModule):
+    """Gives (clean, noisy) batches, each (batch, channels, samples), from what stage 01 wrote."""
+
+    def __init__(self, folder: Path, data: DataConfig, train: TrainConfig) -> None:
+        super().__init__()
+        self.folder, self.data, self.train = folder, data, train
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        trainer = self._trainer()
+        store, index = open_store(self.data, self.folder), Index.read(self.folder / "index.json")
+        batches = Batches(
+            store, index, "train", self.train, trainer.global_rank, trainer.world_size
+        )
+        steps = _Steps(trainer)
+        return DataLoader(batches, batch_size=None, sampler=steps, num_workers=self.train.workers)
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        """This rank's validation pairs, one to a batch, since their lengths may differ."""
+        trainer, folder = self._trainer(), self.folder / "valid"
+        names = sorted(path.name for path in (folder / "clean").iterdir())
+        # Lightning cannot leave a rank without validation, so with too few pairs some repeat.
+        own = names[trainer.global_rank % len(names) :: trainer.world_size]
+        pairs = [read_pair(folder / "clean" / name, folder / "noisy" / name) for name in own]
+        clips: Any = [torch.from_numpy(pair.T).split(1) for pair in pairs]
+        return DataLoader(clips)
+
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        """Mix on the training device."""
+        if isinstance(batch, Pairs) and self.data.fixed_mixtures:
+            return _as_batch(batch.clean, batch.noisy)
+        if isinstance(batch, Sources | Pairs):
+            return _as_batch(*mix(batch, self.data.mixing))
+        return batch
+
+    def _trainer(self) -> lightning.Trainer:
+        assert self.trainer is not None
+        return self.trainer
+
+
+def _as_batch(clean: Tensor, noisy: Tensor) -> tuple[Tensor, Tensor]:
+    return clean[:, None], noisy[:, None]

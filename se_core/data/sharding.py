@@ -1,0 +1,93 @@
+"""Planning which recordings go into which shard, and writing the shards in parallel.
+
+The plan depends only on the files and the seed. So any process can write any shard, and one that
+is already there is not written again.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+
+from se_core.data.corpora import Recording
+from se_core.data.pieces import read_pieces
+from se_core.data.rooms import simulate_room
+from se_core.data.shards import FORMAT_VERSION, Shard, Store
+from se_core.data.splits import SPLITS, shuffle_key
+from se_core.errors import UserError
+
+ROOMS_PER_SHARD = 25
+
+
+@dataclass(frozen=True)
+class Job:
+    """What goes into one shard."""
+
+    kind: str
+    split: str
+    number: int
+    recordings: list[Recording] = field(default_factory=list)
+    room_seeds: list[tuple[int, ...]] = field(default_factory=list)
+
+    def receipt_name(self) -> str:
+        """It changes whenever the shard would."""
+        files = [path.stat() for recording in self.recordings for path in recording.paths]
+        about = FORMAT_VERSION, self, [(file.st_size, file.st_mtime_ns) for file in files]
+        return f"receipts/{hashlib.sha256(ascii(about).encode()).hexdigest()[:24]}.json"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What came of a job."""
+
+    shard: Shard
+    sounds: dict[str, str]  # a hash of the audio for each recording's name
+    skipped: dict[str, str]  # the reason for each recording that was left out
+
+
+def plan_recordings(recordings: Sequence[Recording], minutes: float, seed: int) -> Iterator[Job]:
+    """Shuffle recordings of one kind, so that every shard has a mix of speakers."""
+    shuffled = sorted(recordings, key=lambda recording: shuffle_key(seed, recording.name))
+    for split in SPLITS:
+        shards: list[list[Recording]] = []
+        seconds_left = 0.0
+        for recording in shuffled:
+            if recording.split != split:
+                continue
+            if recording.seconds > seconds_left or not shards:
+                shards.append([])
+                seconds_left = minutes * 60
+            shards[-1].append(recording)
+            seconds_left -= recording.seconds
+        for number, members in enumerate(shards):
+            yield Job(members[0].kind, split, number, recordings=members)
+
+
+def plan_rooms(count: int, seed: int) -> Iterator[Job]:
+    """`count` rooms to train in, and a tenth as many for each of the other splits."""
+    for position, split in enumerate(SPLITS):
+        rooms = count if split == "train" else -(-count // 10)
+        seeds: list[tuple[int, ...]] = [(seed, position, room) for room in range(rooms)]
+        for number, start in enumerate(range(0, rooms, ROOMS_PER_SHARD)):
+            yield Job("response", split, number, room_seeds=seeds[start : start + ROOMS_PER_SHARD])
+
+
+def run_job(store: Store, job: Job) -> Receipt:
+    name = job.receipt_name()
+    if store.has(name):
+        stored = json.loads(store.get(name))
+        receipt = Receipt(Shard(**stored.pop("shard")), **stored)
+        if store.has(receipt.shard.file):
+            return receipt
+
+    pieces = [simulate_room(seed) for seed in job.room_seeds]
+    sounds, skipped = {}, {}
+    for recording in job.recordings:
+        try:
+            found, sounds[recording.name] = read_pieces(recording)
+            pieces += found
+        except UserError as error:
+            skipped[recording.name] = str(error)
+    receipt = Receipt(store.write_shard(job.kind, job.split, job.number, pieces), sounds, skipped)
+    store.put(name, json.dumps(asdict(receipt)).encode())
+    return receipt

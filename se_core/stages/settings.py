@@ -1,0 +1,134 @@
+"""Reading a recipe's settings from its config files and the command line."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from se_core import pretrained
+from se_core.config import PATH_KEYS, Config, as_list
+from se_core.errors import UserError
+from se_core.plugins import unknown_key
+from se_core.stages.checks import check_settings
+
+# Each of these describes a whole run. Any other config is an overlay, by default on the demo.
+WHOLE_RUNS = ("demo", "smoke", "release", "paper")
+# Their keys are the arguments of a class, and are checked when it is built.
+OPEN_SECTIONS = ("model", "loss")
+DEMO_CORPUS = Path(__file__).parents[1] / "demo_corpus"
+
+OmegaConf.register_resolver("demo_corpus", lambda: str(DEMO_CORPUS), replace=True)
+
+
+def with_default(confs: Sequence[str]) -> list[str]:
+    """The whole run first, then the overlays in the order given."""
+    whole = [conf for conf in confs if conf in WHOLE_RUNS] or ["demo"]
+    return whole + [conf for conf in confs if conf not in WHOLE_RUNS]
+
+
+def load_config(recipe: Path, confs: Sequence[str], overrides: Sequence[str]) -> Config:
+    """The defaults, then conf/base.yaml, then each config, then each `key=value`."""
+    merged = OmegaConf.structured(Config)
+    for conf in ["base", *with_default(confs)]:
+        path = _find(recipe, conf)
+        merged = _merge(merged, _read(path), str(path))
+    for override in overrides:
+        merged = _merge(merged, _parse(override), override)
+    try:
+        config = OmegaConf.to_object(merged)
+    except OmegaConfBaseException as error:
+        raise _refused(error, "the settings") from error
+    assert isinstance(config, Config)
+    _make_paths_absolute(config)
+    check_settings(config)
+    return config
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every value under its dotted key."""
+    for name, value in settings.items():
+        if isinstance(value, dict) and value:
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _find(recipe: Path, conf: str) -> Path:
+    for path in (recipe / "conf" / f"{conf}.yaml", Path(conf).expanduser()):
+        if path.is_file():
+            return path
+    names = sorted(path.stem for path in recipe.glob("conf/*.yaml") if path.stem != "base")
+    raise UserError(f"The config {conf} is neither a file nor one of: {', '.join(names)}.")
+
+
+def _read(path: Path) -> DictConfig:
+    try:
+        with path.open("rb") as file:  # as bytes, so that YAML honours a byte order mark
+            layer = OmegaConf.load(file)
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(layer, DictConfig):
+        raise UserError(f"{path} holds a list. It must hold `key: value` lines.")
+    return layer
+
+
+def _parse(override: str) -> DictConfig:
+    key, equals, value = override.partition("=")
+    if not equals or not key:
+        raise UserError(
+            f"{override} is not a setting. Write key=value, without spaces round the =."
+        )
+    section, _, name = key.partition(".")
+    is_text = name in PATH_KEYS.get(section, ()) or key in ("name", "train.max_time")
+    try:
+        # YAML would read 1:30 as 90, a folder 010 as 8, and drop what follows a #.
+        if is_text and value != "null" and not re.fullmatch(r"\[.*\]", value):
+            layer = OmegaConf.create()
+            OmegaConf.update(layer, key, value.replace("${", r"\${") or None)
+            return layer
+        return OmegaConf.from_dotlist([override])
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"{override} cannot be read. Check its brackets and quotes.") from error
+
+
+def _merge(merged: DictConfig, layer: DictConfig, source: str) -> DictConfig:
+    known = dict(flatten(asdict(Config())))
+    plain: Any = OmegaConf.to_container(layer)
+    for key, value in flatten(plain):
+        section, _, name = key.rpartition(".")
+        is_open = any(part in OPEN_SECTIONS for part in section.split(".")[1:2])
+        if not is_open and not any(f"{other}.".startswith(f"{key}.") for other in known):
+            raise UserError(f"In {source}: {unknown_key(key, known)}")
+        if is_open and name == "type" and value != OmegaConf.select(merged, key):
+            OmegaConf.update(merged, section, {}, merge=False)  # another class, other arguments
+    try:
+        result = OmegaConf.merge(merged, layer)
+    except (OmegaConfBaseException, TypeError) as error:
+        raise _refused(error, source) from error
+    assert isinstance(result, DictConfig)
+    return result
+
+
+def _refused(error: Exception, source: str) -> UserError:
+    key = getattr(error, "full_key", None) or "a value"
+    return UserError(f"In {source}: {key} does not fit. {str(error).splitlines()[0]}")
+
+
+def _make_paths_absolute(config: Config) -> None:
+    for section, keys in PATH_KEYS.items():
+        settings = getattr(config, section)
+        for key in keys:
+            value = getattr(settings, key)
+            if value is None or (key == "init" and value in pretrained.names()):
+                continue
+            if not isinstance(value, str | list) or not all(isinstance(x, str) for x in value):
+                raise UserError(f"{section}.{key} is {value}, not a path. Put the path in quotes.")
+            paths = [
+                x if "://" in x else str(Path(x).expanduser().resolve()) for x in as_list(value)
+            ]
+            setattr(settings, key, paths if isinstance(value, list) else paths[0])

@@ -1,0 +1,135 @@
+"""The decorator that turns a function into a numbered stage with a command line."""
+
+import argparse
+import inspect
+import itertools
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from se_core.config import Config
+from se_core.errors import UserError
+from se_core.stages.experiment import experiment_folder, locked
+from se_core.stages.records import Needs, Record, files_below
+from se_core.stages.settings import load_config
+from se_core.terminal import show_messages
+
+RUNNER_VARIABLE = "SE_CORE_RUNNER"
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
+
+Work = Callable[[Config, Path], None]
+
+log = logging.getLogger(__name__)
+
+
+def stage(
+    *,
+    settings: Sequence[str] = (),
+    sources: Sequence[str] = (),
+    reads: Sequence[str] = (),
+    writes: Sequence[str],
+    local_code: bool = False,
+    keeps: str | None = None,
+) -> Callable[[Work], "Stage"]:
+    """Declare what `work(config, exp)` depends on, so that it runs only when that has changed.
+
+    `Needs` explains the arguments. `keeps` names a folder that took long to make: when the
+    stage must start afresh, that folder is renamed instead of overwritten.
+    """
+    needs = Needs(settings, sources, reads, writes, local_code)
+    return lambda work: Stage(work, Path(inspect.getfile(work)).resolve(), needs, keeps)
+
+
+@dataclass(frozen=True)
+class Stage:
+    work: Work
+    script: Path
+    needs: Needs
+    keeps: str | None
+
+    def __call__(self) -> None:
+        """Run with the arguments on the command line."""
+        parser = argparse.ArgumentParser(description=inspect.getdoc(self.work))
+        parser.add_argument("--conf", action="append", default=[], help="a config's name or file")
+        parser.add_argument("--exp", type=Path, help="the experiment folder")
+        parser.add_argument("overrides", nargs="*", metavar="key=value")
+        arguments = parser.parse_intermixed_args()
+        show_messages()
+        if RUNNER_VARIABLE in os.environ:
+            _end_with_parent()
+        recipe = self.script.parent
+        try:
+            config = load_config(recipe, arguments.conf, arguments.overrides)
+            self.run(config, experiment_folder(recipe, arguments.conf, arguments.exp))
+        except (UserError, OSError) as error:
+            sys.exit(f"error: {error}")
+
+    def run(self, config: Config, exp: Path) -> None:
+        for name in self.needs.reads:
+            if not (exp / name).exists():
+                raise UserError(f"{exp / name} is missing. Run the stages before this one first.")
+        if "data" in self.needs.settings and config.data.tasks > 1:
+            self.work(config, exp)  # one task of many, which a last plain run gathers
+        elif any(os.environ.get(name, "0") != "0" for name in RANK_VARIABLES):
+            self._follow(config, exp)
+        else:
+            with locked(exp, "stage"):
+                self._lead(config, exp)
+
+    def _lead(self, config: Config, exp: Path) -> None:
+        fingerprint = self.needs.fingerprint(self.script, config, exp)
+        record = Record.read(self.script, exp)
+        changes = record.changes(fingerprint) if record else []
+        if record and record.is_whole(exp) and not changes:
+            log.info("%s is up to date.", self.script.name)
+            return
+        if changes:
+            log.info("Starting afresh, because of a change in %s.", ", ".join(changes[:5]))
+        if self.keeps and (changes or record is None or record.finished):
+            _set_aside(exp / self.keeps)
+
+        Record(self.needs, fingerprint, finished=False).write(self.script, exp)
+        self.work(config, exp)
+        written = [file for name in self.needs.writes for file in files_below(exp / name)]
+        outputs = [*self.needs.writes, *(file.relative_to(exp).as_posix() for file in written)]
+        Record(self.needs, fingerprint, True, sorted(set(outputs))).write(self.script, exp)
+
+    def _follow(self, config: Config, exp: Path) -> None:
+        """A rank other than the first waits until that one has made the folder ready."""
+        fingerprint = self.needs.fingerprint(self.script, config, exp)
+        for _ in range(600):
+            record = Record.read(self.script, exp)
+            if record and not record.changes(fingerprint):
+                if record.is_whole(exp):
+                    return
+                if not record.finished:
+                    return self.work(config, exp)
+            time.sleep(0.5)
+        raise UserError(
+            f"Rank 0 did not start in {exp}. All ranks need the same folder and settings."
+        )
+
+
+def _set_aside(folder: Path) -> None:
+    if not any(file.suffix in (".ckpt", ".safetensors") for file in files_below(folder)):
+        return
+    names = (folder.with_name(f"{folder.name}.{number}") for number in itertools.count(1))
+    kept = folder.rename(next(name for name in names if not name.exists()))
+    log.warning("The earlier training is kept in %s.", kept)
+
+
+def _end_with_parent() -> None:
+    """A stage must not live on, holding the lock, after its runner or first rank was killed."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,26 @@
+"""Faster kernels for training tiny models on the CPU, with the same results to rounding.
+
+PyTorch's kernels are built for many channels. With six, they spend their time on launches and on
+half-empty vectors. These keep the batch as the last axis in memory, so every loop is long.
+"""
+
+from torch import nn
+
+from se_core.layers import GRU, CausalDepthwiseConv, NormAPReLU, PointwiseConv
+from se_core.training.fused.convolution import FusedDepthwiseConv, FusedPointwiseConv
+from se_core.training.fused.gru import FusedGRU
+from se_core.training.fused.norm import FusedBatchNorm, FusedNormAPReLU
+
+FUSED: dict[type[nn.Module], type[nn.Module]] = {
+    GRU: FusedGRU,
+    CausalDepthwiseConv: FusedDepthwiseConv,
+    PointwiseConv: FusedPointwiseConv,
+    NormAPReLU: FusedNormAPReLU,
+    nn.BatchNorm2d: FusedBatchNorm,
+}
+
+
+def fuse(model: nn.Module) -> None:
+    """Give each layer that has one its fused subclass. Weights and their names stay as they are."""
+    for layer in model.modules():
+        layer.__class__ = FUSED.get(type(layer), type(layer))

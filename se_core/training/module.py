@@ -1,0 +1,125 @@
+"""The LightningModule for supervised training."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import lightning
+import numpy as np
+import soxr
+import torch
+from torch import Tensor, nn
+
+from se_core.config import TrainConfig
+from se_core.data.effects import rms
+from se_core.errors import UserError
+from se_core.layers import State
+from se_core.model_file import RATE
+from se_core.models import Model
+from se_core.scoring.metrics import measure
+from se_core.training.losses import Comparison, Signal
+from se_core.training.optimisers import make_optimiser
+
+METRICS = ["pesq", "stoi", "si_sdr"]
+
+Batch = tuple[Tensor, Tensor]  # clean and noisy, each (batch, channels, samples)
+
+
+class Supervised(lightning.LightningModule):
+    def __init__(self, model: Model, loss: nn.Module, config: TrainConfig) -> None:
+        super().__init__()
+        self.model, self.loss, self.config = model, loss, config
+        self.scores: dict[str, float] = {}  # of the latest validation
+        self._clip_scores: list[dict[str, float | None]] = []
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return make_optimiser(self, self.config.optimiser)
+
+    def compare(self, clean: Tensor, noisy: Tensor) -> Comparison:
+        """Run the model, and line its estimate up with the target."""
+        framing = self.model.framing
+        heard = Signal(noisy, framing.analyse_clip(noisy))
+        spectrum, taps = self.model(heard.spectrum, State())
+        estimate = Signal(framing.synthesise_clip(spectrum, noisy.shape[-1]), spectrum)
+        if self.config.loss_level_db is not None:
+            # The model hears every level, but loud clips must not outweigh quiet ones.
+            gain = 10 ** (self.config.loss_level_db / 20) / rms(noisy[:, :1])
+            clean, estimate, heard = clean * gain, estimate.scaled(gain), heard.scaled(gain)
+        return Comparison(estimate, Signal(clean, framing.analyse_clip(clean)), heard, taps)
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        comparison = self.compare(*batch)
+        loss: Tensor = self.loss(comparison)
+        if not loss.isfinite():
+            if not all(signal.isfinite().all() for signal in batch):
+                raise self._diverged("the batch holds NaN or infinite samples")
+            if not comparison.estimate.samples.isfinite().all():
+                raise self._diverged(
+                    "the model's output is NaN or infinite, though its input is not"
+                )
+            raise self._diverged(f"the loss is {loss.item()}, though the model's output is finite")
+        return loss
+
+    def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
+        gradients = [value.grad for value in self.parameters() if value.grad is not None]
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
+        if not norm.isfinite():
+            for name, value in self.named_parameters():
+                if value.grad is not None and not value.grad.isfinite().all():
+                    raise self._diverged(f"the gradient of {name} is NaN or infinite")
+            raise self._diverged("the gradients overflow")
+        nn.utils.clip_grads_with_norm_(
+            self.parameters(), self.config.optimiser.clip_norm, norm, True
+        )
+
+    def _diverged(self, cause: str) -> UserError:
+        return UserError(
+            f"Training stopped at step {self.global_step}: {cause}. The checkpoints are from "
+            "before that. Check the model and the loss, or lower train.optimiser.rate."
+        )
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        """Score one pair, and probe for two kinds of harm that noisy pairs do not show."""
+        clean, noisy = batch
+        comparison = self.compare(clean, noisy)
+        scores = _measure(comparison.estimate.samples[0], comparison.target.samples[0], METRICS)
+        scores["loss"] = self.loss(comparison).item()
+
+        clean_resampled = _through_48_khz(clean)
+        probes = {  # input and reference
+            "pesq_resampled": (_through_48_khz(noisy), clean_resampled),
+            "pesq_clean": (clean, clean),
+            "pesq_clean_resampled": (clean_resampled, clean_resampled),
+        }
+        estimates = self.model.enhance(torch.cat([heard for heard, _ in probes.values()]))
+        for (name, (_, reference)), estimate in zip(probes.items(), estimates, strict=True):
+            scores[name] = _measure(estimate, reference[0], ["pesq"])["pesq"]
+        self._clip_scores.append(scores)
+
+    def on_validation_epoch_end(self) -> None:
+        """Average over all ranks' clips. A metric that failed on a clip is left out and counted."""
+        by_rank = [self._clip_scores] * self.trainer.world_size
+        if self.trainer.world_size > 1:
+            torch.distributed.all_gather_object(by_rank, self._clip_scores)
+        values, missing = defaultdict(list), 0
+        for clip in (clip for clips in by_rank for clip in clips):
+            for name, value in clip.items():
+                if value is None or not math.isfinite(value):
+                    missing += 1
+                else:
+                    values[name].append(value)
+        self.scores = {f"valid/{name}": float(np.mean(found)) for name, found in values.items()}
+        self.scores["valid/missing"] = missing
+        self._clip_scores = []
+
+
+def _measure(estimate: Tensor, reference: Tensor, names: list[str]) -> dict[str, float | None]:
+    """Score the first channel of (channels, samples)."""
+    return measure(estimate[0].cpu().numpy(), reference[0].cpu().numpy(), names)
+
+
+def _through_48_khz(clip: Tensor) -> Tensor:
+    """What (1, channels, samples) loses by being stored at another rate."""
+    samples = clip[0].T.cpu().numpy()
+    returned = soxr.resample(soxr.resample(samples, RATE, 48_000), 48_000, RATE)
+    return torch.from_numpy(returned).T[None].to(clip.device)

@@ -1,0 +1,57 @@
+"""How far a run has come, in steps or in time, and what follows from that."""
+
+import time
+from typing import Any
+
+import lightning
+import torch
+
+from se_core.config import TrainConfig, parse_duration
+from se_core.training.optimisers import learning_rate
+
+
+class Schedule(lightning.Callback):
+    """Sets the learning rate, asks for validations and ends the run, all by its progress."""
+
+    def __init__(self, config: TrainConfig) -> None:
+        self.config = config
+        self.peak_rate = config.optimiser.rate * (
+            config.optimiser.init_factor if config.init else 1
+        )
+        self.time_limit = parse_duration(config.max_time) if config.max_time else None
+        self.seconds = 0.0  # spent on this run, over all its resumptions
+        self.progress = 0.0  # from 0 to 1
+        self.rate = 0.0
+        self.validations = 0
+        self._last_tick = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.seconds, "progress": self.progress, "validations": self.validations}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        vars(self).update(state_dict)
+
+    def on_train_batch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
+        if not self._last_tick:
+            self._last_tick = time.monotonic()
+        self.rate = learning_rate(self.progress, self.peak_rate, self.config.optimiser)
+        for group in trainer.optimizers[0].param_groups:
+            group["lr"] = self.rate
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, module: Any, *_: Any) -> None:
+        now = time.monotonic()
+        passed = torch.tensor(now - self._last_tick, device=module.device)
+        self._last_tick = now
+        # All ranks must agree on the time, or they would stop at different steps.
+        self.seconds += trainer.strategy.reduce(passed, reduce_op="mean").item()
+
+        by_steps = trainer.global_step / self.config.steps if self.config.steps else 0
+        by_time = self.seconds / self.time_limit if self.time_limit else 0
+        self.progress = min(max(by_steps, by_time), 1)
+        trainer.should_stop = self.progress == 1
+        due = int(self.progress * self.config.validations) > self.validations
+        # Lightning validates every so many steps. This makes it now or not at all.
+        trainer.limit_val_batches = 1.0 if due else 0
+
+    def on_validation_end(self, *_: Any) -> None:
+        self.validations = int(self.progress * self.config.validations)

@@ -66,7 +66,9 @@ def rumble(random: Generator) -> Signal:
 
 def fan(random: Generator) -> Signal:
     blades = harmonics(random, random.uniform(60, 240) * (1 + 0.003 * drift(random, 1)), 8)
-    return band(random, random.uniform(300, 1500), 1.5) + 0.5 * blades + 0.2 * hiss(random)
+    return np.asarray(
+        band(random, random.uniform(300, 1500), 1.5) + 0.5 * blades + 0.2 * hiss(random)
+    )
 
 
 def hum(random: Generator) -> Signal:
@@ -80,7 +82,7 @@ def engine(random: Generator) -> Signal:
 
 def wind(random: Generator) -> Signal:
     layers = [band(random, hertz, 0.8) * np.exp(drift(random, 1.5)) for hertz in (120, 400, 1200)]
-    return layers[0] + 0.6 * layers[1] + 0.3 * layers[2]
+    return np.asarray(layers[0] + 0.6 * layers[1] + 0.3 * layers[2])
 
 
 def traffic(random: Generator) -> Signal:
@@ -102,7 +104,7 @@ def murmur(random: Generator) -> Signal:
 
 def typing(random: Generator) -> Signal:
     keys = [strikes(random, 2, band(random, random.uniform(800, 5000), 1), 0.008) for _ in range(4)]
-    return np.asarray(np.sum(keys, axis=0)) + 0.2 * rumble(random)
+    return np.asarray(np.asarray(np.sum(keys, axis=0)) + 0.2 * rumble(random))
 
 
 def dishes(random: Generator) -> Signal:

@@ -1,0 +1,89 @@
+"""`se score`"""
+
+import json
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from se_core.errors import UserError
+
+EXTRA = ("jinja2", "joblib", "matplotlib", "pesq", "pystoi", "scipy", "soxr", "speechmos")
+
+
+def score(
+    estimates: Annotated[
+        list[Path],
+        typer.Argument(help="A folder or file of enhanced audio. Give several to compare them."),
+    ],
+    reference: Annotated[
+        Path | None, typer.Option(help="The clean speech. Without it, only DNSMOS is computed.")
+    ] = None,
+    noisy: Annotated[
+        Path | None, typer.Option(help="The unprocessed input, to be scored alongside.")
+    ] = None,
+    metrics: Annotated[
+        str | None,
+        typer.Option(
+            help="Any of pesq, stoi, estoi, si_sdr, speech_lost and dnsmos, joined by commas.",
+            show_default="all",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(help="Write an HTML page with charts and audio.", dir_okay=False)
+    ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(help="Write every file's scores as CSV.", dir_okay=False)
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(help="Cores to use.", min=1, show_default="all")
+    ] = None,
+) -> None:
+    """Score enhanced audio: PESQ, STOI, ESTOI, SI-SDR, lost speech and DNSMOS."""
+    if absent := [module for module in EXTRA if find_spec(module) is None]:
+        raise UserError(
+            f"Scoring needs the score extra, and {', '.join(absent)} cannot be found. "
+            'In a checkout of se-core, run: pip install ".[score]"'
+        )
+    _check_output("--report", report, (".html", ".htm"))
+    _check_output("--csv", csv, (".csv",))
+
+    from se_core.scoring.folders import score_folders
+    from se_core.scoring.table import print_notes, print_scores
+
+    names = None if metrics is None else metrics.lower().replace("-", "_").replace(",", " ").split()
+    scores = score_folders(_name_systems(estimates), reference, noisy, names, jobs)
+    if as_json:
+        print(json.dumps(scores.to_json(), indent=2))
+        print_notes(scores)
+    else:
+        print_scores(scores)
+    if csv:
+        scores.write_csv(csv)
+    if report:
+        from se_core.scoring.report import write_report
+
+        write_report(scores, report)
+    if scores.problems:
+        raise typer.Exit(1)
+
+
+def _check_output(option: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
+    """A forgotten file name would otherwise make the next argument, a recording, the output."""
+    if path and path.suffix.lower() not in suffixes:
+        raise UserError(f"{option} would write {path}. Give a name that ends in {suffixes[0]}.")
+
+
+def _name_systems(folders: list[Path]) -> dict[str, Path]:
+    """Each takes its folder's name, or as much of the path as tells it from the others."""
+    from se_core.scoring.scores import NOISY
+
+    paths = [Path(os.path.abspath(folder)) for folder in folders]  # noqa: PTH100 (keeps links' names)
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        names = [Path(*path.parts[-depth:]).as_posix() for path in paths]
+        if len(set(names)) == len(names) and NOISY not in names:
+            return dict(zip(names, folders, strict=True))
+    raise UserError(f"A folder is given twice in {', '.join(map(str, folders))}. Give each once.")

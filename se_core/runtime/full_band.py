@@ -11,6 +11,7 @@ Blocks are (channels, samples).
 """
 
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -43,21 +44,28 @@ def latency_seconds(rate: int, info: ModelInfo) -> float:
     return float(reach(ratio) + model_samples / ratio + 1) / rate
 
 
+@lru_cache(maxsize=16)
+def _band_analysis(hop: int, nyquist_share: float) -> Samples:
+    """(hop, 2 * bins): the watched bins of a windowed Fourier transform, as real numbers."""
+    low, high = (round(edge * nyquist_share * hop / 2) for edge in WATCHED_BAND)
+    spectra = np.fft.rfft(np.diag(np.hanning(hop + 2)[1:-1]))[:, low:high]
+    return np.concatenate([spectra.real, spectra.imag], axis=1, dtype=np.float32)
+
+
 class BandGain:
     """Follows the model's suppression in the watched band. One gain serves all channels."""
 
     def __init__(self, hop: int, nyquist_share: float, floor: float) -> None:
         self._hop, self._floor = hop, floor
-        self._window = np.hanning(hop + 2)[1:-1].astype(np.float32)
-        self._bins = slice(*(round(edge * nyquist_share * hop / 2) for edge in WATCHED_BAND))
+        self._analysis = _band_analysis(hop, nyquist_share)
         self._ramp = np.linspace(0, 1, hop + 1, dtype=np.float32)[1:]
         self._last = np.full(1, floor, np.float32)
 
     def follow(self, noisy: Samples, enhanced: Samples) -> Samples:
         """A gain for each sample, (1, samples), from aligned whole hops."""
-        hops = np.stack([noisy, enhanced]).reshape(2, len(noisy), -1, self._hop)
-        band = np.fft.rfft(hops * self._window)[..., self._bins]
-        before, after = (band.real**2 + band.imag**2).sum(axis=(1, 3))
+        hops = np.concatenate([noisy, enhanced]).reshape(2, len(noisy), -1, self._hop)
+        band = hops @ self._analysis
+        before, after = np.einsum("schb,schb->sh", band, band)
         targets = np.sqrt(np.minimum(after, before) / (before + TINY))
         gains = np.concatenate([self._last, np.maximum(targets, self._floor)])[:, None]
         self._last = gains[-1]
@@ -71,6 +79,7 @@ class FullBandRunner:
     def __init__(self, runner: HopRunner, rate: int, channels: int, floor: float) -> None:
         info, outputs = runner.info, len(runner.references)
         ratio = resampling_ratio(rate, info)
+        self._input_per_model_sample = float(1 / ratio)
         self._runner, self._floor = runner, floor
         self._down = Resampler(ratio, channels)
         self._up = Resampler(1 / ratio, outputs + 1)  # the gain rides along as the last channel
@@ -96,3 +105,7 @@ class FullBandRunner:
         change, gain = high[:-1], high[-1] + self._floor
         output: Samples = change + gain * self._input.pop(len(gain))
         return output
+
+    def shortfall(self) -> int:
+        """Fewer samples than this give no output."""
+        return max(int((self._runner.shortfall() - 1) * self._input_per_model_sample), 1)

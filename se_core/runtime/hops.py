@@ -32,10 +32,13 @@ class HopRunner:
         if not self._per_channel:
             return hops, self._sessions[0].run(np.ascontiguousarray(hops.T)).T
         pairs = zip(self._sessions, np.ascontiguousarray(hops), strict=True)
-        return hops, np.stack([session.run(channel) for session, channel in pairs])
+        return hops, np.array([session.run(channel) for session, channel in pairs])
 
-    def direct_session(self) -> Session | None:
-        """The session, if whole hops can go straight through it because nothing is held here."""
-        if self._per_channel or len(self._waiting) or self._undo_delay.remaining:
-            return None
-        return self._sessions[0]
+    def shortfall(self) -> int:
+        """Fewer samples than this give no output."""
+        return self.info.hop - len(self._waiting)
+
+    def direct_session(self, samples: int) -> Session | None:
+        """The session, if blocks of this length can go straight through it from now on."""
+        busy = len(self._waiting) or self._undo_delay.remaining
+        return None if self._per_channel or busy or samples % self.info.hop else self._sessions[0]

@@ -15,7 +15,7 @@ from se_core.runtime.hops import HopRunner
 from se_core.runtime.limits import BLOCK_SAMPLES, MAX_CHANNELS, check_layout
 
 FLOAT32 = np.dtype(np.float32)
-MAX_SAMPLE = 1e6  # far above any recording, and low enough that its square is no overflow
+MAX_SAMPLE = np.float32(1e6)  # far above any recording, and its square is still no overflow
 
 
 def output_channels(info: ModelInfo, channels: int, name: str) -> int:
@@ -56,6 +56,8 @@ class Stream:
         self._runner: HopRunner | FullBandRunner | None = None
         self._channel_shape: tuple[int, ...] = ()  # the first block's: () or (channels,)
         self._owed = 0  # samples taken and not yet returned
+        self._held: list[Samples] = []  # blocks that the runner has not seen yet
+        self._shortfall = 1  # samples that it needs beyond those before it has any output
         self._direct_shape: tuple[int, ...] | None = None
         self._direct_run: Callable[[Samples], Samples]
 
@@ -89,25 +91,26 @@ class Stream:
                 f"This block has shape {audio.shape}, and the stream began with {began}. "
                 "Keep the channels the same, or call reset()."
             )
-        channels = audio[None] if audio.ndim == 1 else audio.T
-        step = BLOCK_SAMPLES // len(channels)
-        pieces = [
-            runner.process(_finite(channels[:, start : start + step]))
-            for start in range(0, max(len(audio), 1), step)
-        ]
-        output = np.concatenate([piece.T for piece in pieces])
-        self._owed += len(audio) - len(output)
-
-        session = runner.direct_session() if isinstance(runner, HopRunner) else None
+        self._owed += len(audio)
         self._direct_shape = None
-        if session and len(audio) and len(audio) % self._engine.info.hop == 0:
+        self._shortfall -= len(audio)
+        if self._shortfall > 0:  # nothing can come out yet, so the work can wait
+            if len(audio):
+                self._held.append(audio.copy())  # the caller may reuse its array
+            return self._nothing
+
+        output = _run(runner, np.concatenate([*self._held, audio]) if self._held else audio)
+        self._held, self._shortfall = [], runner.shortfall()
+        self._owed -= len(output)
+        if isinstance(runner, HopRunner) and (session := runner.direct_session(len(audio))):
             self._direct_shape, self._direct_run = audio.shape, session.run
-        return output[:, 0] if audio.ndim == 1 else np.ascontiguousarray(output)
+        return output
 
     def _begin(self, channel_shape: tuple[int, ...]) -> HopRunner | FullBandRunner:
         info = self._engine.info
         channels = channel_shape[0] if channel_shape else 1
-        output_channels(info, channels, "The audio")
+        outputs = output_channels(info, channels, "The audio")
+        self._nothing = np.zeros((0, outputs) if channel_shape else 0, np.float32)
         self._channel_shape = channel_shape
         self._runner = runner = HopRunner(self._engine, self._floor, channels)
         if self.rate != info.rate:
@@ -130,7 +133,20 @@ def _as_audio(block: ArrayLike) -> Samples:
     return audio
 
 
+def _run(runner: HopRunner | FullBandRunner, audio: Samples) -> Samples:
+    """Long audio goes through in pieces that fit the processor's cache."""
+    channels = audio[None] if audio.ndim == 1 else audio.T
+    step = BLOCK_SAMPLES // len(channels)
+    if len(audio) > step:
+        starts = range(0, len(audio), step)
+        return np.concatenate([_run(runner, audio[start : start + step]) for start in starts])
+    output = runner.process(_finite(channels))
+    return output[0] if audio.ndim == 1 else np.ascontiguousarray(output.T)
+
+
 def _finite(block: Samples) -> Samples:
-    """A contiguous float32 copy in which samples that cannot be sound, such as NaN, are 0."""
-    sound = np.abs(block) < np.float32(MAX_SAMPLE)
-    return np.ascontiguousarray(block if sound.all() else np.where(sound, block, 0), np.float32)
+    """Contiguous float32, in which samples that cannot be sound, such as NaN, are 0."""
+    sizes = np.abs(block)
+    if not sizes.max(initial=0) < MAX_SAMPLE:
+        block = np.where(sizes < MAX_SAMPLE, block, 0)
+    return np.ascontiguousarray(block, np.float32)

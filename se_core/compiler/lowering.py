@@ -5,23 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import onnx
 
+from se_core.compiler.errors import Unsupported
 from se_core.compiler.graph import COPY, ID, Graph, Tensor, is_variable
 from se_core.compiler.operators import OPERATORS
 from se_core.compiler.operators.call import Call, UnsupportedForm
-from se_core.errors import UserError
 
 OLDEST_OPSET = 11
 STANDARD_DOMAINS = ("", "ai.onnx")
 CONSTANT_MAKERS = ("Constant", "ConstantOfShape", "Range")  # accepted with constant inputs only
-
-
-class Unsupported(UserError):
-    """The model is valid ONNX, but the compiler lacks something that it needs."""
-
-    def __init__(self, reasons: list[str]) -> None:
-        self.reasons = reasons
-        more = f" and {len(reasons) - 5} more" if len(reasons) > 5 else ""
-        super().__init__(f"The compiler does not support {', '.join(reasons[:5])}{more}.")
 
 
 def unsupported_nodes(model: onnx.ModelProto) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
+from se_core.compiler.errors import NativeUnavailable
 from se_core.compiler.program import Program, compile_graph, render
 from se_core.compiler.tables import initialiser
 from se_core.errors import UserError
@@ -18,17 +19,13 @@ from se_core.model_file import ENHANCED, FLOOR, SAMPLES, ModelInfo
 INVALID = (DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 
 
-class InvalidGraph(UserError):
-    """The file is not ONNX, or not as the installed `onnx` knows it."""
-
-
 def read_graph(data: bytes, source: str) -> onnx.ModelProto:
     """Parse and check any ONNX file. `source` names it in errors."""
     try:
         model = onnx.load_from_string(data)
         onnx.checker.check_model(model, full_check=True)
     except INVALID as error:
-        raise InvalidGraph(
+        raise NativeUnavailable(
             f"{source} is not a readable ONNX file ({' '.join(str(error).split())}). "
             "Use the model.onnx of an experiment, or a name from `se models`."
         ) from error

@@ -4,9 +4,9 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from se_core.compiler.errors import NativeUnavailable
 from se_core.errors import UserError
 from se_core.runtime.engine import Engine
-from se_core.runtime.library import NativeUnavailable
 from se_core.runtime.native_engine import NativeEngine
 
 ENGINES = ("native", "onnx")

@@ -9,15 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from se_core.errors import UserError
+from se_core.compiler.errors import NativeUnavailable
 from se_core.runtime.engine import Samples
 
 FLAGS = ["-O2", "-march=native", "-fPIC"]
 CACHE_LINE = 64  # bytes
-
-
-class NativeUnavailable(UserError):
-    """The model may be fine, but it cannot be run as compiled C here."""
 
 
 class CCompiler:

@@ -9,7 +9,7 @@ import numpy as np
 from se_core.model_file import FLOOR, ModelInfo
 from se_core.runtime.build_cache import cached_library
 from se_core.runtime.engine import Samples, output_for
-from se_core.runtime.library import CCompiler, Library, NativeUnavailable, run_arguments
+from se_core.runtime.library import CCompiler, Library, run_arguments
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -29,19 +29,10 @@ class NativeEngine:
 
 def generate_source(data: bytes, source: str, lanes: int) -> str:
     # Imported here, since a start from the cache should not pay for ONNX and the compiler.
-    from se_core.compiler.lowering import Unsupported
-    from se_core.compiler.streaming import (
-        InvalidGraph,
-        compile_streaming,
-        library_source,
-        read_model,
-    )
+    from se_core.compiler.streaming import compile_streaming, library_source, read_model
 
-    try:
-        model, info = read_model(data, source)
-        program = compile_streaming(model, lanes)
-    except (InvalidGraph, Unsupported) as error:  # ONNX Runtime may still take the file
-        raise NativeUnavailable(str(error)) from error
+    model, info = read_model(data, source)
+    program = compile_streaming(model, lanes)
     print(f"Building the native engine for {info.name}; this happens once.", file=sys.stderr)
     return library_source(program, info.to_metadata())
 

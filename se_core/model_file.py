@@ -53,6 +53,10 @@ class ModelInfo:
     ports: list[Port] = field(default_factory=list)
     provenance: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def macs_per_second(self) -> float:
+        return self.macs_per_hop * self.rate / self.hop
+
     def to_metadata(self) -> dict[str, str]:
         return {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})}
 

@@ -1,0 +1,32 @@
+"""Stage 6: score the model file on the test pairs, beside the unprocessed input."""
+
+from pathlib import Path
+
+from se_core.config import Config
+from se_core.data.corpora import find_test_pairs
+from se_core.scoring.folders import score_folders
+from se_core.scoring.report import write_report
+from se_core.scoring.table import print_scores
+from se_core.stages import stage
+from se_core.stages.evaluate import enhance_folder
+
+
+@stage(
+    settings=["name", "score", "data.test"],
+    sources=["data.test"],
+    reads=["model.onnx", "data/test"],
+    writes=["scores.json", "report.html"],
+)
+def main(config: Config, exp: Path) -> None:
+    """Write enhanced/, scores.json and report.html."""
+    clean, noisy = find_test_pairs(Path(config.data.test or exp / "data/test"))
+    systems = {config.name: enhance_folder(exp / "model.onnx", noisy, exp / "enhanced")}
+
+    scores = score_folders(systems, clean, noisy, config.score.metrics, config.score.workers)
+    scores.write_json(exp / "scores.json")
+    write_report(scores, exp / "report.html", exp / "train/logs/metrics.csv", config.name)
+    print_scores(scores)
+
+
+if __name__ == "__main__":
+    main()

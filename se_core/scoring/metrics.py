@@ -89,13 +89,16 @@ def si_sdr(clip: Clip) -> float:
     """Scale-invariant signal-to-distortion ratio in dB, with the means removed."""
     if _is_silent(clip.estimate):
         return math.nan
-    estimate = clip.estimate - clip.estimate.mean(dtype=np.float64)
-    target = clip.reference - clip.reference.mean(dtype=np.float64)
-    target *= (estimate @ target) / (target @ target)
-    estimate -= target
-    wanted, unwanted = target @ target, estimate @ estimate
+    estimate, reference = (x - x.mean() for x in (clip.estimate, clip.reference))
+    wanted = _dot(estimate, reference) ** 2 / _dot(reference, reference)
+    unwanted = _dot(estimate, estimate) - wanted
     floor = (wanted + unwanted) * 10 ** (-SI_SDR_LIMIT_DB / 10)
     return 10 * math.log10(max(wanted, floor) / max(unwanted, floor))
+
+
+def _dot(first: Signal, second: Signal) -> float:
+    """In double precision, without copies of signals that may last hours."""
+    return float(np.einsum("i,i", first, second, dtype=np.float64))
 
 
 def speech_lost(clip: Clip) -> float:

@@ -74,6 +74,7 @@ def library_source(program: Program, metadata: dict[str, str]) -> str:
     return render(
         "library.c",
         program=program.source,
+        memory=program.memory,
         description=initialiser(np.frombuffer(json.dumps(description).encode(), np.uint8)),
         input_start=signal.start,
         input_size=len(signal),

@@ -40,9 +40,14 @@ class KernelWriter:
                 self.kinds[load] = accesses(self.sources[load], self.vectors.live)
 
     def largest_tile(self) -> int:
+        """Long sums gain the most from a tile. Elsewhere it mainly adds code to be fetched."""
         if self.lanes == 1:
-            return 1  # processors without vectors are short of flash rather than of parallel work
-        return 8
+            return 1  # processors without vectors are short of flash, not of parallel work
+        sums = [value for value in self.kernel.values if value.formula == MULTIPLY_ADD]
+        terms = [len(value.operands) // 2 for value in sums if len(value.operands) > 3]
+        if sum(terms) < 16:
+            return 2
+        return 8 if len(terms) == 1 else 4  # several sums need the registers
 
     def function(self, name: str) -> str:
         kinds = np.array([*self.kinds.values()]).reshape(-1, len(self.destinations))

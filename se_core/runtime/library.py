@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,17 +71,25 @@ class Library:
         self.metadata: dict[str, str] = description["metadata"]
         self.inputs = {name: slice(*span) for name, span in description["inputs"].items()}
         self.outputs = {name: slice(*span) for name, span in description["outputs"].items()}
-        self._floats: int = description["memory"]
-        self.run = library.run
-        self.run.restype = None
-
-    def new_memory(self) -> Samples:
-        """Zeros that begin on a cache line, so that no vector straddles two."""
-        memory = np.zeros(self._floats + CACHE_LINE, np.float32)
-        return memory[-memory.ctypes.data % CACHE_LINE // memory.itemsize :]
+        self.floats: int = description["memory"]
+        self.hop, self.run = library.hop, library.run
+        self.hop.restype = self.run.restype = None
+        self.run.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_size_t]
 
 
-def run_arguments(memory: Samples, samples: Samples, output: Samples, hops: int) -> list[object]:
-    """For `Library.run`. The caller keeps the arrays alive."""
-    pointers = [ctypes.c_void_p(array.ctypes.data) for array in (memory, samples, output)]
-    return [*pointers, ctypes.c_size_t(hops)]
+class Instance:
+    """A library with a memory of its own. Fill `inputs`, call `step()`, read `outputs`."""
+
+    def __init__(self, library: Library) -> None:
+        # Beginning on a cache line, no vector straddles two.
+        memory = np.zeros(library.floats + CACHE_LINE, np.float32)
+        memory = memory[-memory.ctypes.data % CACHE_LINE // memory.itemsize :]
+        self.inputs: dict[str, Samples] = {n: memory[span] for n, span in library.inputs.items()}
+        self.outputs: dict[str, Samples] = {n: memory[span] for n, span in library.outputs.items()}
+        address = memory.ctypes.data_as(ctypes.c_void_p)  # which keeps the array alive
+        self.step = partial(library.hop, address)
+        self._run = partial(library.run, address)
+
+    def run(self, signal: Samples, result: Samples, steps: int) -> None:
+        """Many steps, with contiguous arrays that take the place of the first input and output."""
+        self._run(signal.ctypes.data, result.ctypes.data, steps)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from se_core.model_file import FLOOR, ModelInfo
+from se_core.model_file import ENHANCED, FLOOR, SAMPLES, ModelInfo
 from se_core.runtime.build_cache import cached_library
 from se_core.runtime.engine import Samples, output_for
-from se_core.runtime.library import CCompiler, Library, run_arguments
+from se_core.runtime.library import CCompiler, Instance, Library
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -39,28 +39,25 @@ def generate_source(data: bytes, source: str, lanes: int) -> str:
 
 class NativeSession:
     def __init__(self, library: Library, info: ModelInfo, floor: float) -> None:
-        self.library, self.info = library, info
-        self.memory = library.new_memory()
-        self.memory[library.inputs[FLOOR]] = floor
+        self.info, self.instance = info, Instance(library)
+        self.instance.inputs[FLOOR][:] = floor
+        self.step = self.instance.step
 
-        # Asking NumPy for an array's address takes longer than copying a hop. So single hops
-        # pass through two arrays of our own, by a call whose arguments are prepared here.
-        samples = np.zeros((info.hop, len(info.inputs)), np.float32)
-        enhanced = output_for(samples, info)
-        self.run_hop = partial(library.run, *run_arguments(self.memory, samples, enhanced, 1))
-        self.hop_arrays: dict[tuple[int, ...], tuple[Samples, Samples]] = {}
-        self.hop_arrays[samples.shape] = (samples, enhanced)
-        if samples.size == enhanced.size == info.hop:
-            self.hop_arrays[(info.hop,)] = (samples.ravel(), enhanced.ravel())
+        # Asking NumPy for an array's address takes longer than copying a hop. So a single hop is
+        # copied in and out, through views of the memory that have the shape it comes in.
+        samples, enhanced = self.instance.inputs[SAMPLES], self.instance.outputs[ENHANCED]
+        views: list[tuple[Samples, Samples]]
+        views = [(samples.reshape(info.hop, -1), enhanced.reshape(info.hop, -1))]
+        if len(info.inputs) == len(info.outputs) == 1:
+            views.append((samples, enhanced))
+        self.views = {pair[0].shape: pair for pair in views}
 
     def run(self, samples: Samples) -> Samples:
-        arrays = self.hop_arrays.get(samples.shape)
-        if arrays and samples.dtype is FLOAT32:
-            arrays[0][...] = samples
-            self.run_hop()
-            return arrays[1].copy()
+        views = self.views.get(samples.shape)
+        if views and samples.dtype is FLOAT32:
+            views[0][...] = samples
+            self.step()
+            return views[1].copy()
         enhanced = output_for(samples, self.info)
-        samples = np.ascontiguousarray(samples)
-        hops = len(samples) // self.info.hop
-        self.library.run(*run_arguments(self.memory, samples, enhanced, hops))
+        self.instance.run(np.ascontiguousarray(samples), enhanced, len(samples) // self.info.hop)
         return enhanced

@@ -12,7 +12,7 @@ import numpy as np
 from se_core.errors import UserError
 from se_core.runtime.build_cache import cached_library
 from se_core.runtime.engine import Samples
-from se_core.runtime.library import CCompiler, run_arguments
+from se_core.runtime.library import CCompiler, Instance
 from se_core.runtime.onnx_engine import open_graph
 
 
@@ -46,13 +46,10 @@ class CompiledPeer:
     def __init__(self, path: Path) -> None:
         model, compiler = path.read_bytes(), CCompiler()
         generate = partial(generate_source, model, str(path), compiler.lanes)
-        library = cached_library(model, compiler, generate)
-        self.memory = library.new_memory()
-        self.frame, self.result = (
-            self.memory[next(iter(ports.values()))].copy()
-            for ports in (library.inputs, library.outputs)
-        )
-        self.step = partial(library.run, *run_arguments(self.memory, self.frame, self.result, 1))
+        instance = Instance(cached_library(model, compiler, generate))
+        self.step = instance.step
+        self.frame = next(iter(instance.inputs.values()))
+        self.result = next(iter(instance.outputs.values()))
 
     def run(self, frame: Samples) -> Samples:
         self.frame[:] = frame.ravel()

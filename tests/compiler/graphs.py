@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from se_core.compiler.program import compile_graph
 from se_core.compiler.streaming import library_source
-from se_core.runtime.library import CCompiler, Library, run_arguments
+from se_core.runtime.library import CCompiler, Instance, Library
 
 
 class Builder:
@@ -71,23 +71,13 @@ class Builder:
         return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
 
-def compile_library(model, states, lanes, optimisation="-O0"):
+def compile_instance(model, states, lanes, optimisation="-O0"):
     """Without optimisation by default: the C is under test here, not the C compiler."""
     compiler = CCompiler()
     compiler.command.append(optimisation)
     source = library_source(compile_graph(model, states, lanes), {})
     with tempfile.TemporaryDirectory() as folder:
-        return Library(compiler.build(source, Path(folder)))
-
-
-def run_library(library, memory, feeds):
-    """One step. Returns the flat outputs by name."""
-    for name, span in library.inputs.items():
-        memory[span] = feeds[name].ravel()
-    signal = memory[next(iter(library.inputs.values()))].copy()
-    result = memory[next(iter(library.outputs.values()))].copy()
-    library.run(*run_arguments(memory, signal, result, 1))
-    return {name: memory[span].copy() for name, span in library.outputs.items()}
+        return Instance(Library(compiler.build(source, Path(folder))))
 
 
 def reference_session(model):
@@ -100,14 +90,15 @@ def reference_session(model):
 def assert_matches_onnx_runtime(builder, lanes, steps=2, optimisation="-O0"):
     model = builder.model()
     reference = reference_session(model)
-    library = compile_library(model, builder.states, lanes, optimisation)
-    memory = library.new_memory()
+    instance = compile_instance(model, builder.states, lanes, optimisation)
     feeds = {x.name: np.zeros(x.shape, np.float32) for x in reference.get_inputs()}
     for step in range(steps):
-        for name in library.inputs:
-            feeds[name] = builder.random.standard_normal(feeds[name].shape).astype(np.float32)
+        for name, values in instance.inputs.items():
+            values[:] = builder.random.standard_normal(len(values))
+            feeds[name] = values.reshape(feeds[name].shape).copy()
+        instance.step()
         expected = dict(zip(builder.outputs, reference.run(None, feeds), strict=True))
-        for name, values in run_library(library, memory, feeds).items():
+        for name, values in instance.outputs.items():
             peak = np.abs(expected[name]).max(initial=1.0)
             assert np.isfinite(peak)
             np.testing.assert_allclose(

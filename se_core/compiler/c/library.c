@@ -8,6 +8,21 @@ $description, 0
     return description;
 }
 
+/* One step on the inputs in `memory`, for a live stream. Between its hops the processor forgets
+   where our pages are. Asking for all of them at once is quicker than missing them one by one. */
+void hop(float *memory)
+{
+    const size_t page = 4096 / sizeof(float);
+    for (size_t i = 0; i < $memory; i += page)
+        __builtin_prefetch(memory + i, 0, 2);
+    for (size_t i = 0; i < sizeof weights / sizeof(float); i += page)
+        __builtin_prefetch(weights + i, 0, 2);
+
+    float_mode callers = enter_float_mode();
+    step(memory);
+    set_float_mode(callers);
+}
+
 void run(float *memory, const float *input, float *output, size_t hops)
 {
     float_mode callers = enter_float_mode();

@@ -18,8 +18,7 @@ from se_core.compiler.graph import (
 from se_core.compiler.operators.call import Call, Operator
 from se_core.compiler.operators.reductions import reduce_last_axis
 
-MOST_PRODUCTS = 48  # in one formula; a longer sum is cut into pieces, so that the C stays short
-PIECE = 32
+MOST_PRODUCTS = 32  # in one formula; a longer sum is cut into pieces, so that the C stays short
 WHOLE = slice(None)
 
 
@@ -30,7 +29,7 @@ def dot(graph: Graph, x: Tensor, weights: Tensor, bias: Tensor | float = 0.0) ->
         x, weights = skip_zero_weights(x, weights, graph.lanes)
     length = x.shape[-1]
     if length > MOST_PRODUCTS:
-        pieces = math.ceil(length / PIECE)
+        pieces = math.ceil(length / MOST_PRODUCTS)
         partial_sums = dot(graph, cut(x, pieces), cut(weights, pieces))
         return graph.compute(ADD, reduce_last_axis(graph, ADD, partial_sums), bias)
     factors = [factor[..., term] for term in range(length) for factor in (x, weights)]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from se_core.cli import bench, enhance, live, models, run, score
+from se_core.cli import bench, enhance, export, live, models, new, run, score
 from se_core.errors import UserError
 
 app = typer.Typer(
@@ -16,7 +16,9 @@ app = typer.Typer(
 app.command()(enhance.enhance)
 app.command()(live.live)
 app.command()(run.run)
+app.command()(new.new)
 app.command()(models.models)
+app.command()(export.export)
 app.command()(bench.bench)
 app.command()(score.score)
 

@@ -25,6 +25,10 @@ def enhance(
     ],
     model: Model = pretrained.DEFAULT,
     limit_db: LimitDb = None,
+    separate_channels: Annotated[
+        bool,
+        typer.Option("--separate-channels", help="Channels are unrelated tracks, not one image."),
+    ] = False,
     engine: EngineName = None,
     format: Annotated[
         str | None,
@@ -47,7 +51,9 @@ def enhance(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     suffix = format and f".{format.lstrip('.').lower()}"
     planned = plan(input, Path(output), output.endswith(("/", os.sep)), suffix)
-    enhancer = Enhancer.load(model, engine=engine, limit_db=limit_db)
+    enhancer = Enhancer.load(
+        model, engine=engine, limit_db=limit_db, separate_channels=separate_channels
+    )
     threads = jobs or min(os.cpu_count() or 1, MAX_DEFAULT_JOBS)
 
     failed = 0

@@ -12,7 +12,7 @@ class Queue:
         self.samples: Samples = np.zeros((channels, zeros), np.float32)
 
     def __len__(self) -> int:
-        return self.samples.shape[1]
+        return int(self.samples.shape[1])
 
     def push(self, block: Samples) -> None:
         self.samples = np.concatenate([self.samples, block], axis=1)

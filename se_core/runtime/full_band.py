@@ -53,37 +53,41 @@ def _band_analysis(hop: int, nyquist_share: float) -> Samples:
 
 
 class BandGain:
-    """Follows the model's suppression in the watched band. One gain serves all channels."""
+    """Follows the suppression in the watched band. `gains` is 1 if the channels share one."""
 
-    def __init__(self, hop: int, nyquist_share: float, floor: float) -> None:
+    def __init__(self, hop: int, nyquist_share: float, floor: float, gains: int) -> None:
         self._hop, self._floor = hop, floor
         self._analysis = _band_analysis(hop, nyquist_share)
         self._ramp = np.linspace(0, 1, hop + 1, dtype=np.float32)[1:]
-        self._last = np.full(1, floor, np.float32)
+        self._last = np.full((gains, 1, 1), floor, np.float32)
 
     def follow(self, noisy: Samples, enhanced: Samples) -> Samples:
-        """A gain for each sample, (1, samples), from aligned whole hops."""
+        """A gain for each sample, (gains, samples), from aligned whole hops."""
         hops = np.concatenate([noisy, enhanced]).reshape(2, len(noisy), -1, self._hop)
         band = hops @ self._analysis
-        before, after = np.einsum("schb,schb->sh", band, band)
+        band = band.reshape(2, len(self._last), -1, *band.shape[2:])
+        before, after = np.einsum("sgchb,sgchb->sgh", band, band)[..., None]
         targets = np.sqrt(np.minimum(after, before) / (before + TINY))
-        gains = np.concatenate([self._last, np.maximum(targets, self._floor)])[:, None]
-        self._last = gains[-1]
-        ramps: Samples = gains[:-1] + (gains[1:] - gains[:-1]) * self._ramp
-        return ramps.reshape(1, -1)
+        gains = np.concatenate([self._last, np.maximum(targets, self._floor)], axis=1)
+        self._last = gains[:, -1:]
+        ramps: Samples = gains[:, :-1] + (gains[:, 1:] - gains[:, :-1]) * self._ramp
+        return ramps.reshape(len(ramps), -1)
 
 
 class FullBandRunner:
     """Wraps a `HopRunner` so that it takes and gives audio at `rate`."""
 
-    def __init__(self, runner: HopRunner, rate: int, channels: int, floor: float) -> None:
+    def __init__(
+        self, runner: HopRunner, rate: int, channels: int, floor: float, linked: bool
+    ) -> None:
         info, outputs = runner.info, len(runner.references)
         ratio = resampling_ratio(rate, info)
         self._input_per_model_sample = float(1 / ratio)
         self._runner, self._floor = runner, floor
         self._down = Resampler(ratio, channels)
-        self._up = Resampler(1 / ratio, outputs + 1)  # the gain rides along as the last channel
-        self._gain = BandGain(info.hop, min(rate / info.rate, 1), floor)
+        gains = 1 if linked else outputs
+        self._up = Resampler(1 / ratio, outputs + gains)  # the gains ride along as further channels
+        self._gain = BandGain(info.hop, min(rate / info.rate, 1), floor, gains)
         self._input = Queue(outputs)
         self._low_input = Queue(outputs, zeros=info.delay)
         self._undo_delay = Skip(info.delay)
@@ -102,8 +106,8 @@ class FullBandRunner:
         # The resampler starts from zeros, and the gain from its floor.
         low = np.concatenate([enhanced - gain * noisy, gain - self._floor])
         high = self._up.process(self._undo_delay(low))
-        change, gain = high[:-1], high[-1] + self._floor
-        output: Samples = change + gain * self._input.pop(len(gain))
+        change, gain = high[: len(references)], high[len(references) :] + self._floor
+        output: Samples = change + gain * self._input.pop(high.shape[1])
         return output
 
     def shortfall(self) -> int:

@@ -3,18 +3,21 @@
 import numpy as np
 
 from se_core.runtime.buffers import Queue, Skip
+from se_core.runtime.channel_link import ChannelLink
 from se_core.runtime.engine import Engine, Samples, Session
 
 
 class HopRunner:
     """Gathers whole hops for the engine. A one-channel model runs once for each channel."""
 
-    def __init__(self, engine: Engine, floor: float, channels: int) -> None:
+    def __init__(self, engine: Engine, floor: float, channels: int, linked: bool) -> None:
         self.info = info = engine.info
         self._per_channel = len(info.inputs) == 1 and channels > 1
         self._sessions = [engine.start(floor) for _ in range(channels if self._per_channel else 1)]
         # For each output, the input channel that it is aligned with.
         self.references = list(range(channels)) if self._per_channel else info.references
+        linked = linked and self._per_channel and info.delay >= info.hop
+        self._link = ChannelLink(channels, info.hop, info.delay) if linked else None
         self._waiting = Queue(channels)
         self._undo_delay = Skip(info.delay)
 
@@ -32,7 +35,8 @@ class HopRunner:
         if not self._per_channel:
             return hops, self._sessions[0].run(np.ascontiguousarray(hops.T)).T
         pairs = zip(self._sessions, np.ascontiguousarray(hops), strict=True)
-        return hops, np.array([session.run(channel) for session, channel in pairs])
+        enhanced = np.array([session.run(channel) for session, channel in pairs])
+        return hops, self._link(hops, enhanced) if self._link else enhanced
 
     def shortfall(self) -> int:
         """Fewer samples than this give no output."""

@@ -40,7 +40,7 @@ class Stream:
     rate: int
     latency: float  # seconds; after n samples in, at least n - latency * rate have come out
 
-    def __init__(self, engine: Engine, rate: int, floor: float) -> None:
+    def __init__(self, engine: Engine, rate: int, floor: float, linked: bool) -> None:
         if not isinstance(rate, int | float | np.number) or rate % 1 != 0:
             raise UserError(
                 f"The rate is {reprlib.repr(rate)}. Give a whole number of Hz, such as 48000."
@@ -48,7 +48,7 @@ class Stream:
         check_layout("The audio", rate, channels=1)
         self.rate = int(rate)
         self.latency = latency_seconds(self.rate, engine.info)
-        self._engine, self._floor = engine, floor
+        self._engine, self._floor, self._linked = engine, floor, linked
         self.reset()
 
     def reset(self) -> None:
@@ -112,9 +112,9 @@ class Stream:
         outputs = output_channels(info, channels, "The audio")
         self._nothing = np.zeros((0, outputs) if channel_shape else 0, np.float32)
         self._channel_shape = channel_shape
-        self._runner = runner = HopRunner(self._engine, self._floor, channels)
+        self._runner = runner = HopRunner(self._engine, self._floor, channels, self._linked)
         if self.rate != info.rate:
-            self._runner = FullBandRunner(runner, self.rate, channels, self._floor)
+            self._runner = FullBandRunner(runner, self.rate, channels, self._floor, self._linked)
         return self._runner
 
 

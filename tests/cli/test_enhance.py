@@ -84,6 +84,14 @@ def test_the_limit_reaches_the_model(enhance, tmp_path):
     assert (tmp_path / "out.wav").read_bytes() == (tmp_path / "in.wav").read_bytes()
 
 
+def test_separate_channels_reach_the_enhancer(enhance, model, tmp_path):
+    tracks = noise(RATE // 4, 2) * [1, 0.02]
+    save(tmp_path / "tracks.wav", tracks, "FLOAT")
+    assert enhance("tracks.wav", "out.wav", "--separate-channels") == (0, [])
+    alone = Enhancer.load(model, engine="onnx").enhance(tracks[:, 1], RATE)
+    assert agreement_db(read_audio(tmp_path / "out.wav")[0][:, 1], alone) > 60
+
+
 def test_a_file_keeps_its_name_in_a_folder(enhance, tmp_path):
     assert enhance("in.wav", "new/") == enhance("in.wav", "new", "--format", "flac") == (0, [])
     assert files(tmp_path / "new") == {"in.wav", "in.flac"}

@@ -74,7 +74,10 @@ def write_gate(path, hop=256, delay=256, inputs=1, references=(0,), threshold=TH
     return path
 
 
-def load_gate(folder, limit_db=None, **shape):
+def load_gate(folder, limit_db=None, separate_channels=False, **shape):
     return Enhancer.load(
-        write_gate(folder / "gate.onnx", **shape), engine="onnx", limit_db=limit_db
+        write_gate(folder / "gate.onnx", **shape),
+        engine="onnx",
+        limit_db=limit_db,
+        separate_channels=separate_channels,
     )

@@ -1,7 +1,7 @@
 """Every setting of a recipe, with its default. docs/config.md is written from the comments here."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -99,23 +99,71 @@ class TrainConfig:
 
 
 @dataclass
+class DistillConfig:
+    """More training, with a teacher. What is not set here is as in `train`."""
+
+    teacher: str | None = None  # a shipped model's name or a weights file; none skips the stage
+    teacher_share: float = 0.3  # the weight of the teacher's output in the loss
+    rate: float = 1e-3  # the peak learning rate
+    steps: int | None = 2000  # stop after this many steps
+    max_time: str | None = None  # or after this long
+    validations: int = 2  # how often to validate
+
+    def applied_to(self, train: TrainConfig) -> TrainConfig:
+        own = {name: getattr(self, name) for name in ("steps", "max_time", "validations")}
+        optimiser = replace(train.optimiser, rate=self.rate)
+        # Another seed, so that it does not meet the first stage's batches again.
+        return replace(train, **own, optimiser=optimiser, init=None, seed=train.seed + 1)
+
+
+@dataclass
+class QuantizeConfig(DistillConfig):
+    """The 8-bit model. Its other keys are those of `distill`."""
+
+    mode: str = "w8a8"  # after (static, no training), weights (inputs stay float) or w8a8
+    calibration_batches: int = 50  # batches on which the first ranges are observed
+    teacher: str | None = "float"  # float is the model before quantisation
+    rate: float = 3e-4  # the peak learning rate
+
+
+@dataclass
 class ScoreConfig:
     metrics: list[str] | None = None  # such as [pesq, stoi, si_sdr, dnsmos]; by default all
     workers: int | None = None  # processes for stage 06; by default one for each core
 
 
 @dataclass
+class SlurmConfig:
+    """For launcher=slurm. Training jobs get `train.nodes` nodes of `train.devices` tasks."""
+
+    partition: str | None = None  # by default the cluster's own
+    time: str = "24h"  # a job's time limit; one that reaches it saves and is requeued
+    cpus: int = 4  # cores for each task
+    memory: str = "16G"  # for each node
+    gpus: bool = True  # give each training task a GPU
+    prepare_tasks: int = 1  # split stage 01 into a job array of this size
+    training_stages: list[int] = field(default_factory=lambda: [2, 3, 4])  # the others get one task
+    options: dict[str, Any] = field(default_factory=dict)  # more sbatch options, such as account
+
+
+@dataclass
 class Config:
     name: str = "model"  # what the model is called in its file and in reports
+    launcher: str = "local"  # local, or slurm to submit the stages as jobs
     data: DataConfig = field(default_factory=DataConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
+    distill: DistillConfig = field(default_factory=DistillConfig)
+    quantize: QuantizeConfig = field(default_factory=QuantizeConfig)
     score: ScoreConfig = field(default_factory=ScoreConfig)
+    slurm: SlurmConfig = field(default_factory=SlurmConfig)
 
 
-# Settings that name files. `shards` may be a URL and `init` a shipped model's name instead.
+# Settings that name files. `shards` may be a URL and the last three a model's name.
 PATH_KEYS = {
     "data": ("speech", "noise", "responses", "clean", "noisy", "test", "shards"),
     "train": ("init",),
+    "distill": ("teacher",),
+    "quantize": ("teacher",),
 }
 
 

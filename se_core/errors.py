@@ -1,5 +1,7 @@
 """The error that the command line shows as one line instead of a traceback."""
 
+INTERRUPTED_STATUS = 75  # the exit status of a stage that saved its work and stopped when told to
+
 
 class UserError(ValueError):
     """Something the user can fix. The message names what was found, what fits and the remedy."""

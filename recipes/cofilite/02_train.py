@@ -6,10 +6,13 @@ import torch
 
 from se_core.config import Config
 from se_core.data.module import DataModule
+from se_core.export.preflight import check_before_training
 from se_core.models import Model
+from se_core.models.weights import load_weights
 from se_core.plugins import build
 from se_core.stages import stage
 from se_core.training.fit import fit
+from se_core.training.module import Supervised
 
 
 @stage(
@@ -22,11 +25,14 @@ from se_core.training.fit import fit
 )
 def main(config: Config, exp: Path) -> None:
     """Write train/best.safetensors, train/last.ckpt and train/logs/metrics.csv."""
-    torch.manual_seed(config.train.seed)
-    model = build(config.train.model, Model, "train.model")
-    loss = build(config.train.loss, torch.nn.Module, "train.loss")
-    data = DataModule(exp / "data", config.data, config.train)
-    fit(model, loss, data, config, exp / "train")
+    train = config.train
+    torch.manual_seed(train.seed)
+    model = build(train.model, Model, "train.model")
+    check_before_training(model)
+    earlier = load_weights(model, train.init) if train.init else {}
+
+    module = Supervised(model, build(train.loss, torch.nn.Module, "train.loss"), train)
+    fit(module, DataModule(exp / "data", config.data, train), config, exp / "train", earlier)
 
 
 if __name__ == "__main__":

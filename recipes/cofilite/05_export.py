@@ -1,4 +1,4 @@
-"""Stage 5: the trained weights become a model file, which is checked against PyTorch."""
+"""Stage 5: the trained weights become model files, which are checked against PyTorch."""
 
 from pathlib import Path
 
@@ -8,11 +8,19 @@ from se_core.models.weights import load_model
 from se_core.stages import stage
 
 
-@stage(settings=["name"], reads=["train/best.safetensors"], writes=["model.onnx"], local_code=True)
+@stage(
+    settings=["name"],
+    reads=["distill/best.safetensors", "quantize/best.safetensors"],
+    writes=["model.onnx", "model.int8.onnx"],
+    local_code=True,
+)
 def main(config: Config, exp: Path) -> None:
-    """Write model.onnx."""
-    model, provenance = load_model(exp / "train/best.safetensors")
+    """Write model.onnx and model.int8.onnx."""
+    model, provenance = load_model(exp / "distill/best.safetensors")
     export(model, exp / "model.onnx", config.name, provenance)
+
+    model, provenance = load_model(exp / "quantize/best.safetensors")
+    export(model, exp / "model.int8.onnx", f"{config.name}-int8", provenance)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ from se_core.cli.extras import require_extra
 
 
 def run(
-    recipe: Annotated[str, typer.Argument(help="A built-in recipe, such as cofilite, or a folder.")],
+    recipe: Annotated[
+        str, typer.Argument(help="A built-in recipe, such as cofilite, or a folder.")
+    ],
     overrides: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change.")
     ] = None,
@@ -30,4 +32,4 @@ def run(
 
     show_messages()
     folder = run_recipe(find_recipe(recipe), conf or [], overrides or [], exp, stage, stop_stage)
-    typer.echo(f"The results are in {folder}", err=True)
+    typer.echo(f"The experiment folder is {folder}", err=True)

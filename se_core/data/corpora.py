@@ -52,7 +52,7 @@ def list_pairs(clean: Sequence[Path], noisy: Sequence[Path]) -> tuple[list[Recor
     """The pairs in matching clean and noisy folders, and the files without a partner."""
     if len(clean) != len(noisy):
         raise UserError(
-            f"data.clean has {len(clean)} folders and data.noisy {len(noisy)}. Give as many of each."
+            f"data.clean has {len(clean)} folders and data.noisy {len(noisy)}. Give as many."
         )
     recordings, unpaired = [], []
     for clean_folder, noisy_folder, prefix in zip(clean, noisy, _prefixes(clean), strict=True):

@@ -4,6 +4,7 @@ import itertools
 import math
 import shutil
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +26,10 @@ def mixtures(
     store: Store, index: Index, split: str, seconds: float, mixing: MixingConfig, seed: int
 ) -> Iterator[Samples]:
     """An endless, repeatable run of (samples, 2) pairs, clean then noisy."""
-    # Held-out sets give every speaker and kind of noise the same weight.
-    balance = TrainConfig.balance if split == "train" else 1
-    config = TrainConfig(
-        batch=1,
-        clip_seconds=seconds,
-        balance=balance,
-        seed=len(SPLITS) * seed + SPLITS.index(split),
-    )
+    config = TrainConfig(batch=1, clip_seconds=seconds, seed=3 * seed + SPLITS.index(split))
+    if split != "train":
+        # Few clips, with the same weight for every speaker and kind of noise, from all shards.
+        config = replace(config, balance=1, pool_hours=0.5, window_steps=10)
     batches = Batches(store, index, split, config)
     for number in itertools.count():
         clean, noisy = mix(batches[number], mixing)
@@ -40,6 +37,7 @@ def mixtures(
 
 
 def write_training_pairs(store: Store, index: Index, config: DataConfig) -> Iterator[Shard]:
+    """`data.fixed_mixtures` pairs, which training then takes in place of speech and noise."""
     pairs = mixtures(store, index, "train", config.fixed_seconds, config.mixing, config.seed)
     pieces = (
         Piece.as_it_is(f"mixture-{number}", "mixed", pair)

@@ -18,7 +18,7 @@ from se_core.data.shards import Index, open_store
 
 
 class _Steps:
-    """Batch numbers from the trainer's step on. Lightning reads ahead, so the loader cannot count."""
+    """Batch numbers from the trainer's step on. A loader's own count would run ahead of it."""
 
     def __init__(self, trainer: lightning.Trainer) -> None:
         self.trainer = trainer
@@ -34,13 +34,20 @@ class DataModule(lightning.LightningDataModule):
         super().__init__()
         self.folder, self.data, self.train = folder, data, train
 
+    def noisy_clips(self, batches: int) -> Iterator[Tensor]:
+        """The first training batches, without a trainer, for calibration."""
+        source = self._batches(rank=0, ranks=1)
+        for step in range(batches):
+            _, noisy = self.on_after_batch_transfer(source[step], 0)
+            yield noisy
+
+    def _batches(self, rank: int, ranks: int) -> Batches:
+        store, index = open_store(self.data, self.folder), Index.read(self.folder / "index.json")
+        return Batches(store, index, "train", self.train, rank, ranks)
+
     def train_dataloader(self) -> DataLoader[Any]:
         trainer = self._trainer()
-        store, index = open_store(self.data, self.folder), Index.read(self.folder / "index.json")
-        batches = Batches(
-            store, index, "train", self.train, trainer.global_rank, trainer.world_size
-        )
-        steps = _Steps(trainer)
+        batches, steps = self._batches(trainer.global_rank, trainer.world_size), _Steps(trainer)
         return DataLoader(batches, batch_size=None, sampler=steps, num_workers=self.train.workers)
 
     def val_dataloader(self) -> DataLoader[Any]:

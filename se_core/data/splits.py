@@ -33,7 +33,7 @@ def assign_splits(recordings: Sequence[Recording], share: float, seed: int) -> l
         raise UserError(
             f"The {recordings[0].kind} files have {len(seconds)} speakers or recordings to train "
             f"on, and {len(missing) + 1} are needed to hold out {' and '.join(missing) or 'none'}. "
-            "Add more, with one folder for each speaker, or sort them into train/, valid/ and test/."
+            "Add more, with one folder for each speaker, or sort them into train, valid and test."
         )
 
     budget = min(share * sum(seconds.values()), MOST_HELD_OUT_SECONDS)

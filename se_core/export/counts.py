@@ -4,12 +4,16 @@ import torch
 from torch import Tensor, nn
 
 from se_core.layers import BandMap
+from se_core.layers.quantised import QuantisedGRU
+from se_core.layers.quantisers import RangeQuantiser
 from se_core.models import Model
 
 
 def count_parameters(model: nn.Module) -> int:
-    """Trainable values. Fixed tables, such as windows and ERB maps, are left out."""
-    return sum(parameter.numel() for parameter in model.parameters())
+    """Trainable values. Windows, ERB maps and the ranges of quantisers are left out."""
+    layers = [layer for layer in model.modules() if not isinstance(layer, RangeQuantiser)]
+    values = {value for layer in layers for value in layer.parameters(recurse=False)}
+    return sum(value.numel() for value in values)
 
 
 def _products(layer: nn.Module, x: Tensor, y: Tensor) -> int:
@@ -18,8 +22,8 @@ def _products(layer: nn.Module, x: Tensor, y: Tensor) -> int:
         return y.numel() * layer.weight[0].numel()
     if isinstance(layer, nn.ConvTranspose1d | nn.ConvTranspose2d):
         return x.numel() * layer.weight[0].numel()
-    if isinstance(layer, nn.RNNBase):
-        weights = [value for name, value in layer.named_parameters() if name.startswith("weight")]
+    if isinstance(layer, nn.RNNBase | QuantisedGRU):
+        weights = [value for value in layer.parameters() if value.ndim == 2]
         return x[..., 0].numel() * sum(weight.numel() for weight in weights)
     if isinstance(layer, BandMap):
         return x[..., 0].numel() * layer.matrix.numel()

@@ -13,10 +13,10 @@ from onnxscript.rewriter.rules import common as rules
 from torch import Tensor, nn
 
 from se_core import model_file
+from se_core.export.integers import OPSET, with_integer_nodes
 from se_core.layers import Spectrum, State
 from se_core.models import Model
 
-OPSET = 18
 SCOPES_KEY = "pkg.torch.onnx.name_scopes"  # the nested layers that a node came from
 LOUDEST_SAMPLE = 1e6  # 120 dB over full scale; anything beyond it is not audio
 
@@ -60,7 +60,7 @@ class OneHop(nn.Module):
 
 def trace(model: Model) -> onnx.ModelProto:
     """The graph of a model in evaluation mode. Each node is named after its layer."""
-    one_hop = OneHop(model).eval()
+    one_hop = OneHop(with_integer_nodes(model)).eval()
     states = range(len(one_hop.silence))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists torchvision's operators
     with warnings.catch_warnings():
@@ -81,6 +81,7 @@ def trace(model: Model) -> onnx.ModelProto:
     assert program is not None
     _simplify(program.model)
     graph: onnx.ModelProto = program.model_proto
+    del graph.graph.value_info[:]  # shapes that any runtime infers; a tenth of the file
     return graph
 
 
@@ -100,9 +101,10 @@ def _simplify(model: ir.Model) -> None:
     passes.OutputFixPass()(model)
 
     for number, node in enumerate(model.graph):
-        *layers, _ = ast.literal_eval(node.metadata_props.get(SCOPES_KEY, "['']")) or [""]
-        layer = layers[-1].removeprefix("model").lstrip(".") if layers else ""
-        node.name = f"{layer or 'model'}/{node.op_type}_{number}"
+        # The innermost scope is the operator, and the one before it the layer.
+        scopes = ["", "", *ast.literal_eval(node.metadata_props.get(SCOPES_KEY, "[]"))]
+        layer = scopes[-2].removeprefix("model.") or "model"
+        node.name = f"{layer}/{node.op_type}_{number}"
     # The rest of the exporter's notes hold the paths of the machine that ran it.
     passes.ClearMetadataAndDocStringPass()(model)
     for value in [*model.graph.inputs, *model.graph.initializers.values()]:

@@ -17,6 +17,13 @@ CHUNKS = (5, 8)  # frames
 log = logging.getLogger(__name__)
 
 
+def check_before_training(model: Model) -> None:
+    check_streams(model)
+    # Tracing takes seconds, and the tests already do it for the built-in models.
+    if not type(model).__module__.startswith("se_core."):
+        warn_if_not_compilable(model)
+
+
 def check_streams(model: Model) -> None:
     """Refuse a model that looks ahead, or that remembers something outside its `State`.
 
@@ -43,7 +50,7 @@ def check_streams(model: Model) -> None:
 
 
 def warn_if_not_compilable(model: Model) -> None:
-    if nodes := unsupported_nodes(trace(copy.deepcopy(model).eval())):
+    if nodes := unsupported_nodes(trace(model)):
         log.warning(
             "The compiler lacks %s. The model will train, and run on ONNX Runtime, "
             "but more slowly and without export to C.",

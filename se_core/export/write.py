@@ -15,12 +15,14 @@ from se_core.export.counts import count_macs, count_parameters
 from se_core.export.graph import OneHop, trace
 from se_core.files import replacing
 from se_core.layers import State
+from se_core.layers.quantised import is_quantised
 from se_core.model_file import RATE, ModelInfo
 from se_core.models import Model
 from se_core.runtime.engine import Engine, Samples
 from se_core.runtime.engines import load_engine
 
 TOLERANCE = 1e-4  # of the output's peak
+QUANTISED_TOLERANCE = 10 ** (-30 / 20)  # of its RMS
 CHECK_HOPS = 300
 
 log = logging.getLogger(__name__)
@@ -77,11 +79,16 @@ def check_engines(model: Model, engines: list[Engine]) -> None:
             "written. Check its weights, and add a floor under each logarithm and division."
         )
     for engine in engines:
-        error = np.abs(engine.start(floor=0).run(signal) - expected).max() / np.abs(expected).max()
-        if not error <= TOLERANCE:
+        error = engine.start(floor=0).run(signal) - expected
+        # In an 8-bit model, the last bit of a float can tip a value into the next step.
+        if is_quantised(model):
+            size, unit, allowed = np.std(error) / np.std(expected), "RMS", QUANTISED_TOLERANCE
+        else:
+            size, unit, allowed = np.abs(error).max() / np.abs(expected).max(), "peak", TOLERANCE
+        if not size <= allowed:
             raise UserError(
                 f"On the {engine.name} engine the exported model differs from PyTorch by "
-                f"{error:.1e} of the peak, and {TOLERANCE:.0e} is allowed, so no file was written. "
+                f"{size:.1e} of the {unit}, and {allowed:.0e} is allowed, so no file was written. "
                 "Every layer must be causal and keep what it remembers in the State."
             )
 

@@ -51,8 +51,8 @@ class MBBlock(nn.Module):
     def forward(self, x: Tensor, state: State) -> Tensor:
         x = self.expand(x)
         x = self.activate(self.depthwise(x, state))
-        x = self.attend(self.project(x), state)
-        return x
+        y: Tensor = self.attend(self.project(x), state)
+        return y
 
 
 class InterRNN(nn.Module):

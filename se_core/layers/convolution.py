@@ -17,6 +17,7 @@ class CausalDepthwiseConv(nn.Module):
 
     def __init__(self, channels: int, kernel: tuple[int, int], transposed: bool = False) -> None:
         super().__init__()
+        self.transposed = transposed
         self.past_frames = kernel[0] - 1
         band_padding = kernel[1] // 2
         self.conv: nn.Conv2d | nn.ConvTranspose2d
@@ -31,7 +32,7 @@ class CausalDepthwiseConv(nn.Module):
             self.conv = nn.Conv2d(channels, channels, kernel, (1, 2), padding, groups=channels)
 
     def output_bands(self, bands: int) -> int:
-        return 2 * bands - 1 if self.conv.transposed else (bands + 1) // 2
+        return 2 * bands - 1 if self.transposed else (bands + 1) // 2
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         y: Tensor = self.conv(state.with_past(self, x, self.past_frames, dim=2))

@@ -12,6 +12,7 @@ from torch import Tensor
 from se_core import pretrained
 from se_core.errors import UserError, check_version
 from se_core.files import replacing
+from se_core.layers.quantised import quantise_layers
 from se_core.model_file import METADATA_KEY
 from se_core.models.base import Model
 from se_core.plugins import build
@@ -66,8 +67,8 @@ def load_weights(model: Model, source: str | Path) -> dict[str, Any]:
         model.load_state_dict(tensors)
     except RuntimeError as error:
         raise UserError(
-            f"The weights of {source} do not fit this model. They belong to {about['model']}; "
-            "set train.model to match."
+            f"The weights of {source} do not fit this model. They belong to {about['model']}. "
+            "Start from a float model, and set train.model to match it."
         ) from error
     return about
 
@@ -76,5 +77,7 @@ def load_model(source: str | Path) -> tuple[Model, dict[str, Any]]:
     """Build a trained model, in evaluation mode, from its own stored settings."""
     tensors, about = read_weights(source)
     model = build(about["model"], Model, f"{source}: model")
+    if "quantisation" in about:
+        quantise_layers(model, **about["quantisation"])
     model.load_state_dict(tensors)
     return model.eval(), about

@@ -2,12 +2,18 @@
 
 from dataclasses import asdict
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
-from se_core.config import Config, parse_duration
+from se_core import pretrained
+from se_core.config import Config, DistillConfig, TrainConfig, parse_duration
+from se_core.data.corpora import find_test_pairs
 from se_core.errors import UserError
+from se_core.scoring.metrics import choose_metrics
 
 CHOICES = {
+    "launcher": ("local", "slurm"),
+    "quantize.mode": ("after", "weights", "w8a8"),
     "train.logger": ("csv", "wandb"),
     "train.accelerator": ("auto", "cpu", "gpu"),
     "train.optimiser.name": ("muon", "adam"),
@@ -33,18 +39,23 @@ RANGES = {
     "train.optimiser.decay": (0, 1),
     "train.optimiser.lowest_rate": (0, 1),
     "train.optimiser.clip_norm": (1e-9, 1e9),
-    "train.steps": (1, 10**9),
     "train.seed": (0, 2**30),
     "train.batch": (1, 65_536),
     "train.clip_seconds": (0.1, 120),
     "train.balance": (0, 1),
     "train.pool_hours": (0.001, 100_000),
     "train.window_steps": (1, 10**9),
-    "train.validations": (1, 100_000),
     "train.devices": (1, 1024),
     "train.nodes": (1, 100_000),
     "train.workers": (0, 1024),
+    "distill.teacher_share": (0, 1),
+    "distill.rate": (1e-9, 1e9),
+    "quantize.teacher_share": (0, 1),
+    "quantize.rate": (1e-9, 1e9),
+    "quantize.calibration_batches": (1, 100_000),
     "score.workers": (1, 1024),
+    "slurm.cpus": (1, 1024),
+    "slurm.prepare_tasks": (1, 100_000),
 }
 
 
@@ -62,17 +73,35 @@ def check_settings(config: Config) -> None:
                 raise UserError(
                     f"{section}.{name} is {list(value)}. Write [lowest, highest] in dB."
                 )
+    for section in ("train", "distill", "quantize"):
+        ranges |= {f"{section}.steps": (1, 10**9), f"{section}.validations": (1, 100_000)}
+        _check_end(section, _get(config, section))
     for key, (lowest, highest) in ranges.items():
         value = _get(config, key)
         if value is not None and not lowest <= value <= highest:
             raise UserError(f"{key} is {value}. It must be from {lowest} to {highest}.")
 
-    if config.train.max_time is not None:
-        parse_duration(config.train.max_time)
-    elif config.train.steps is None:
-        raise UserError("Training has no end. Set train.steps, train.max_time or both.")
     if config.data.fixed_mixtures and config.data.clean:
         raise UserError("data.clean gives ready-made pairs, so leave data.fixed_mixtures at 0.")
+    parse_duration(config.slurm.time)
+    _check_what_later_stages_read(config)
+
+
+def _check_what_later_stages_read(config: Config) -> None:
+    for weights in (config.train.init, config.distill.teacher, config.quantize.teacher):
+        if weights not in (None, "float"):
+            pretrained.locate(str(weights))
+    if config.data.test:
+        find_test_pairs(Path(config.data.test))
+    if config.score.metrics is not None:
+        choose_metrics(config.score.metrics)
+
+
+def _check_end(name: str, section: TrainConfig | DistillConfig) -> None:
+    if section.max_time is not None:
+        parse_duration(section.max_time)
+    elif section.steps is None:
+        raise UserError(f"Training has no end. Set {name}.steps, {name}.max_time or both.")
 
 
 def _get(config: Config, key: str) -> Any:

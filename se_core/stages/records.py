@@ -86,7 +86,7 @@ class Record:
 
 
 def files_below(path: Path) -> list[Path]:
-    """The file itself, or all in a folder. Links are followed, as corpora are often made of them."""
+    """The file itself, or all in a folder. Links are followed: corpora are made of them."""
     found, seen = [path] if path.is_file() else [], set()
     for folder, subfolders, names in os.walk(path, followlinks=True):
         real = Path(folder).resolve()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from se_core.config import Config
 from se_core.errors import UserError
+from se_core.stages import slurm
 from se_core.stages.experiment import experiment_folder, locked
 from se_core.stages.records import Record
 from se_core.stages.settings import load_config
@@ -49,14 +50,19 @@ def run_recipe(
     """Run the stages from `first` to `last` that are not up to date. Returns the folder."""
     config = load_config(recipe, confs, overrides)
     exp = experiment_folder(recipe, confs, exp)
-    scripts = [path for number, path in scripts_of(recipe).items() if first <= number <= last]
+    scripts = {
+        number: path for number, path in scripts_of(recipe).items() if first <= number <= last
+    }
     if not scripts:
         numbers = ", ".join(map(str, scripts_of(recipe)))
         raise UserError(f"No stage lies from {first} to {last}. The stages are {numbers}.")
 
     arguments = [f"--exp={exp}", *(f"--conf={conf}" for conf in confs), *overrides]
     with locked(exp, "runner"):
-        for script in scripts:
+        if config.launcher == "slurm":
+            slurm.submit(scripts, arguments, config, exp)
+            return exp
+        for script in scripts.values():
             if _is_up_to_date(script, config, exp):
                 log.info("== %s: up to date", script.stem)
             else:

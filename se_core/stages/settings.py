@@ -18,8 +18,8 @@ from se_core.stages.checks import check_settings
 
 # Each of these describes a whole run. Any other config is an overlay, by default on the demo.
 WHOLE_RUNS = ("demo", "smoke", "release", "paper")
-# Their keys are the arguments of a class, and are checked when it is built.
-OPEN_SECTIONS = ("model", "loss")
+# Their keys are the arguments of a class or of sbatch, which check them.
+OPEN_SECTIONS = ("model", "loss", "options")
 DEMO_CORPUS = Path(__file__).parents[1] / "demo_corpus"
 
 OmegaConf.register_resolver("demo_corpus", lambda: str(DEMO_CORPUS), replace=True)
@@ -84,7 +84,7 @@ def _parse(override: str) -> DictConfig:
             f"{override} is not a setting. Write key=value, without spaces round the =."
         )
     section, _, name = key.partition(".")
-    is_text = name in PATH_KEYS.get(section, ()) or key in ("name", "train.max_time")
+    is_text = name in PATH_KEYS.get(section, ()) or name in ("name", "max_time", "time")
     try:
         # YAML would read 1:30 as 90, a folder 010 as 8, and drop what follows a #.
         if is_text and value != "null" and not re.fullmatch(r"\[.*\]", value):
@@ -124,7 +124,7 @@ def _make_paths_absolute(config: Config) -> None:
         settings = getattr(config, section)
         for key in keys:
             value = getattr(settings, key)
-            if value is None or (key == "init" and value in pretrained.names()):
+            if value is None or (section != "data" and value in ["float", *pretrained.names()]):
                 continue
             if not isinstance(value, str | list) or not all(isinstance(x, str) for x in value):
                 raise UserError(f"{section}.{key} is {value}, not a path. Put the path in quotes.")

@@ -108,7 +108,8 @@ class Stage:
                 if record.is_whole(exp):
                     return
                 if not record.finished:
-                    return self.work(config, exp)
+                    self.work(config, exp)
+                    return
             time.sleep(0.5)
         raise UserError(
             f"Rank 0 did not start in {exp}. All ranks need the same folder and settings."

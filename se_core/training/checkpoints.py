@@ -8,7 +8,9 @@ from typing import Any
 
 import lightning
 import torch
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from se_core.config import Config, portable
 from se_core.model_file import METADATA_KEY
 from se_core.models.weights import FORMAT_VERSION, save_weights
 from se_core.training.schedule import Schedule
@@ -16,6 +18,16 @@ from se_core.training.schedule import Schedule
 LAST, BEST = "last.ckpt", "best.safetensors"
 
 log = logging.getLogger(__name__)
+
+
+def describe(config: Config, earlier: dict[str, Any]) -> dict[str, Any]:
+    """The description of weights that this config makes from the `earlier` ones, or from none."""
+    about = {"model": config.train.model, "hours_seen": 0, "config": portable(config)}
+    if earlier:
+        carried = ("model", "hours_seen", "quantisation")
+        about |= {key: earlier[key] for key in carried if key in earlier}
+        about["started_from"] = {key: earlier[key] for key in earlier if key != "quantisation"}
+    return about
 
 
 class Checkpoints(lightning.pytorch.callbacks.Checkpoint):
@@ -50,7 +62,7 @@ class Checkpoints(lightning.pytorch.callbacks.Checkpoint):
         self.hours_seen += self.config.batch * self.config.clip_seconds * self.ranks / 3600
         is_due = self.schedule.seconds - self.saved_at >= self.config.save_seconds
         # A step that is about to be validated is saved after that.
-        if is_due and not trainer.enable_validation:
+        if (is_due or self.schedule.is_interrupted) and not trainer.enable_validation:
             self._save_last(trainer)
 
     def on_validation_end(self, trainer: lightning.Trainer, module: Any) -> None:
@@ -86,3 +98,5 @@ class Checkpoints(lightning.pytorch.callbacks.Checkpoint):
         trainer.save_checkpoint(partial, weights_only=False)
         if trainer.is_global_zero:
             partial.replace(self.folder / LAST)
+        if self.schedule.is_interrupted:
+            raise SIGTERMException

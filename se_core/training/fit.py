@@ -1,18 +1,22 @@
 """One training run, from its first step or from its last checkpoint."""
 
 import logging
+import shutil
+import sys
+import warnings
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import lightning
 import torch
 from lightning.fabric.utilities.warnings import disable_possible_user_warnings
-from torch import nn
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from se_core.config import Config, portable
-from se_core.models import Model
-from se_core.models.weights import load_weights
-from se_core.training.checkpoints import LAST, Checkpoints
+from se_core.config import Config
+from se_core.errors import INTERRUPTED_STATUS
+from se_core.training.checkpoints import LAST, Checkpoints, describe
+from se_core.training.cluster import placement
 from se_core.training.fused import fuse
 from se_core.training.journal import Journal, make_loggers
 from se_core.training.module import Supervised
@@ -20,28 +24,33 @@ from se_core.training.schedule import Schedule
 
 
 def fit(
-    model: Model, loss: nn.Module, data: lightning.LightningDataModule, config: Config, folder: Path
+    module: Supervised,
+    data: lightning.LightningDataModule,
+    config: Config,
+    folder: Path,
+    earlier: dict[str, Any],
 ) -> None:
-    """Train, and leave best.safetensors, last.ckpt and logs/metrics.csv in `folder`."""
-    train = config.train
+    """Train, and leave best.safetensors, last.ckpt and logs/metrics.csv in `folder`.
+
+    `earlier` is the description of the weights that the model starts from, or empty.
+    """
+    train = module.config
     folder.mkdir(parents=True, exist_ok=True)
-    earlier = load_weights(model, train.init) if train.init else {}
-    about = {
-        "model": train.model,
-        "config": portable(config),
-        "hours_seen": earlier.get("hours_seen", 0),
-    }
-    fuse(model)
+    fuse(module.train())
     torch.set_flush_denormal(True)  # saturated gates reach them, and they are very slow on a CPU
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     disable_possible_user_warnings()  # hints about loader workers, which mixing does not use
 
+    warnings.filterwarnings("ignore", ".*LeafSpec")  # from Lightning to itself, on every run
+
     schedule = Schedule(train)
     trainer = lightning.Trainer(
-        accelerator=train.accelerator,
-        devices=train.devices,
-        num_nodes=train.nodes,
-        callbacks=[schedule, Journal(schedule), Checkpoints(folder, schedule, about)],
+        **placement(train),
+        callbacks=[
+            schedule,
+            Journal(schedule),
+            Checkpoints(folder, schedule, describe(config, earlier)),
+        ],
         logger=make_loggers(folder, config.name, asdict(config)),
         default_root_dir=folder,
         # The schedule decides when to validate and when to stop.
@@ -53,13 +62,13 @@ def fit(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    module = Supervised(model, loss, train)
-    last = folder / LAST
-    if trainer.is_global_zero:
-        (folder / "logs" / "metrics.csv").unlink(missing_ok=True)  # the journal writes it again
-    if train.init and not last.exists():
-        # Fine-tuning then never ends with weights that are worse than those it began with.
-        trainer.validate(module, datamodule=data, verbose=False)
-    trainer.fit(
-        module, datamodule=data, ckpt_path=last if last.exists() else None, weights_only=True
-    )
+    last = folder / LAST if (folder / LAST).exists() else None
+    if trainer.is_global_zero and (folder / "logs").exists():
+        shutil.rmtree(folder / "logs")  # the journal writes it again from the checkpoint
+    try:
+        if earlier and not last:
+            # So the best weights are never worse than those that training began with.
+            trainer.validate(module, datamodule=data, verbose=False)
+        trainer.fit(module, datamodule=data, ckpt_path=last, weights_only=True)
+    except SIGTERMException:  # left alone, it would exit with 0 as if training had finished
+        sys.exit(INTERRUPTED_STATUS)

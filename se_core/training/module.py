@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from se_core.config import TrainConfig
-from se_core.data.effects import rms
+from se_core.data.effects import decibels, rms
 from se_core.errors import UserError
 from se_core.layers import State
 from se_core.model_file import RATE
@@ -41,15 +41,26 @@ class Supervised(lightning.LightningModule):
         heard = Signal(noisy, framing.analyse_clip(noisy))
         spectrum, taps = self.model(heard.spectrum, State())
         estimate = Signal(framing.synthesise_clip(spectrum, noisy.shape[-1]), spectrum)
-        if self.config.loss_level_db is not None:
-            # The model hears every level, but loud clips must not outweigh quiet ones.
-            gain = 10 ** (self.config.loss_level_db / 20) / rms(noisy[:, :1])
-            clean, estimate, heard = clean * gain, estimate.scaled(gain), heard.scaled(gain)
-        return Comparison(estimate, Signal(clean, framing.analyse_clip(clean)), heard, taps)
+        gain = self.loss_gain(noisy)
+        target = Signal(clean * gain, framing.analyse_clip(clean * gain))
+        return Comparison(estimate.scaled(gain), target, heard.scaled(gain), taps)
+
+    def loss_gain(self, noisy: Tensor) -> Tensor:
+        """(batch, 1, 1). The model hears every level, but loud clips must not outweigh the rest."""
+        level = rms(noisy[:, :1])
+        if self.config.loss_level_db is None:
+            return torch.ones_like(level)
+        return decibels(torch.full_like(level, self.config.loss_level_db)) / level
+
+    def objective(self, comparison: Comparison, noisy: Tensor) -> Tensor:
+        """What training minimises."""
+        loss: Tensor = self.loss(comparison)
+        return loss
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        comparison = self.compare(*batch)
-        loss: Tensor = self.loss(comparison)
+        clean, noisy = batch
+        comparison = self.compare(clean, noisy)
+        loss = self.objective(comparison, noisy)
         if not loss.isfinite():
             if not all(signal.isfinite().all() for signal in batch):
                 raise self._diverged("the batch holds NaN or infinite samples")

@@ -71,11 +71,12 @@ def weight_matrices(model: nn.Module) -> list[nn.Parameter]:
 
 
 def make_optimiser(model: nn.Module, config: OptimiserConfig) -> torch.optim.Optimizer:
-    matrices = weight_matrices(model)
+    matrices = [value for value in weight_matrices(model) if value.requires_grad]
     taken = set(matrices)
+    others = [value for value in model.parameters() if value.requires_grad and value not in taken]
     groups: list[dict[str, Any]] = [
         {"params": matrices, "weight_decay": config.weight_decay},
-        {"params": [value for value in model.parameters() if value not in taken]},
+        {"params": others},
     ]
     optimiser = Muon if config.name == "muon" else torch.optim.AdamW
     return optimiser(groups, lr=config.rate, weight_decay=0, foreach=True)

@@ -23,6 +23,7 @@ class Schedule(lightning.Callback):
         self.progress = 0.0  # from 0 to 1
         self.rate = 0.0
         self.validations = 0
+        self.is_interrupted = False
         self._last_tick = 0.0
 
     def state_dict(self) -> dict[str, Any]:
@@ -31,19 +32,25 @@ class Schedule(lightning.Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)
 
+    def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
+        trainer.should_stop = self.progress == 1  # it may have been killed after its last step
+        trainer.limit_val_batches = 0
+
     def on_train_batch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
         if not self._last_tick:
-            self._last_tick = time.monotonic()
+            self._last_tick = time.monotonic()  # not before, so that start-up does not count
         self.rate = learning_rate(self.progress, self.peak_rate, self.config.optimiser)
         for group in trainer.optimizers[0].param_groups:
             group["lr"] = self.rate
 
     def on_train_batch_end(self, trainer: lightning.Trainer, module: Any, *_: Any) -> None:
         now = time.monotonic()
-        passed = torch.tensor(now - self._last_tick, device=module.device)
+        own = torch.tensor([now - self._last_tick, trainer.received_sigterm], device=module.device)
         self._last_tick = now
-        # All ranks must agree on the time, or they would stop at different steps.
-        self.seconds += trainer.strategy.reduce(passed, reduce_op="mean").item()
+        # All ranks must agree on the time and on a signal, or they would stop at different steps.
+        passed, signalled = trainer.strategy.reduce(own, reduce_op="mean").tolist()
+        self.seconds += passed
+        self.is_interrupted = signalled > 0
 
         by_steps = trainer.global_step / self.config.steps if self.config.steps else 0
         by_time = self.seconds / self.time_limit if self.time_limit else 0

@@ -9,9 +9,17 @@ data:
   test_clips: 24
   test_seconds: 4
 train:
-  max_time: 90s
+  max_time: 60s
   batch: 8
   clip_seconds: 1.5
   validations: 3
   optimiser:
     rate: 1.0e-2
+distill:
+  teacher: cofilite
+  max_time: 12s
+  validations: 1
+quantize:
+  calibration_batches: 10
+  max_time: 12s
+  validations: 1

@@ -6,3 +6,6 @@ train:
   max_time: 110m
   pool_hours: 8
   validations: 6
+quantize:
+  max_time: 6m
+  validations: 2

@@ -12,6 +12,14 @@ train:
   batch: 2
   clip_seconds: 1
   validations: 1
+distill:
+  teacher: cofilite
+  steps: 2
+  validations: 1
+quantize:
+  calibration_batches: 2
+  steps: 2
+  validations: 1
 score:
   metrics: [pesq, stoi, si_sdr]
   workers: 1

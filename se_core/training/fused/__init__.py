@@ -7,12 +7,14 @@ half-empty vectors. These keep the batch as the last axis in memory, so every lo
 from torch import nn
 
 from se_core.layers import GRU, CausalDepthwiseConv, NormAPReLU, PointwiseConv
+from se_core.layers.quantised import QuantisedGRU
 from se_core.training.fused.convolution import FusedDepthwiseConv, FusedPointwiseConv
-from se_core.training.fused.gru import FusedGRU
+from se_core.training.fused.gru import FusedGRU, FusedQuantisedGRU
 from se_core.training.fused.norm import FusedBatchNorm, FusedNormAPReLU
 
 FUSED: dict[type[nn.Module], type[nn.Module]] = {
     GRU: FusedGRU,
+    QuantisedGRU: FusedQuantisedGRU,
     CausalDepthwiseConv: FusedDepthwiseConv,
     PointwiseConv: FusedPointwiseConv,
     NormAPReLU: FusedNormAPReLU,

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 Array = NDArray[np.float32]
 f32 = np.float32  # a bare literal would widen the arithmetic to 64 bits
@@ -13,9 +13,9 @@ f32 = np.float32  # a bare literal would widen the arithmetic to 64 bits
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
 
-def applies(layer: nn.Module, x: Tensor) -> bool:
-    """Evaluation, GPUs and other precisions keep PyTorch's own kernels."""
-    return layer.training and x.is_cpu and x.dtype == torch.float32
+def applies(x: Tensor) -> bool:
+    """GPUs, other precisions and export keep PyTorch's own kernels."""
+    return x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_exporting()
 
 
 def arrays(*tensors: Tensor) -> list[Array]:

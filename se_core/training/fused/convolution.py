@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from se_core.layers import CausalDepthwiseConv, PointwiseConv, State
+from se_core.layers.quantised import QuantisedProduct
 from se_core.training.fused.common import (
     Array,
     applies,
@@ -72,7 +73,7 @@ class _Depthwise(torch.autograd.Function):
 
 class FusedDepthwiseConv(CausalDepthwiseConv):
     def forward(self, x: Tensor, state: State) -> Tensor:
-        if not applies(self, x):
+        if not applies(x) or isinstance(self.conv, QuantisedProduct):
             return super().forward(x, state)
         batch, _, frames, bands = x.shape
         out_bands = self.output_bands(bands)
@@ -99,7 +100,7 @@ class FusedPointwiseConv(PointwiseConv):
     """One matrix product over all bands, frames and clips."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not applies(self, input):
+        if not applies(input):
             return super().forward(input)
         assert self.bias is not None
         x = batch_last(input)

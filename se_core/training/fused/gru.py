@@ -5,13 +5,16 @@ tiny cells the launches cost far more than the arithmetic. Here a step is one ma
 a few loops.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from se_core.layers import GRU, State
+from se_core.layers.quantised import QuantisedGRU
+from se_core.layers.quantisers import UnitQuantiser
 from se_core.training.fused.common import Array, applies, arrays, f32, kernel, run
 
 
@@ -47,13 +50,14 @@ def _open_gates(gates: Array, before: Array, after: Array) -> None:
 
 
 @kernel
-def _forward(weight: Array, steps: Array, gates: Array) -> None:
-    """Fill in the hidden rows of `steps` from its first step on, and keep the gates."""
-    hidden = len(weight) // 4
+def _forward(weight: Array, states: Array, steps: Array, gates: Array, resolution: f32) -> None:
+    """Fill in `states` from the first on, and the hidden rows of `steps`, and keep the gates."""
     for t in range(len(gates)):
+        before, seen = states[t].ravel(), steps[t].ravel()
+        for i in range(len(before)):
+            seen[i] = np.rint(before[i] / resolution) * resolution if resolution else before[i]
         np.dot(weight, steps[t], gates[t])
-        before, after = steps[t, :hidden].ravel(), steps[t + 1, :hidden].ravel()
-        _open_gates(gates[t].reshape(4, -1), before, after)
+        _open_gates(gates[t].reshape(4, -1), before, states[t + 1].ravel())
 
 
 @kernel
@@ -72,14 +76,14 @@ def _gate_gradients(gates: Array, before: Array, after_grad: Array, sums_grad: A
 
 
 @kernel
-def _backward(weight: Array, steps: Array, gates: Array, steps_grad: Array) -> Array:
+def _backward(weight: Array, states: Array, steps: Array, gates: Array, steps_grad: Array) -> Array:
     """Carry `steps_grad` back through time in place, and return the gradient of `weight`."""
     hidden = len(weight) // 4
     weight_grad = np.zeros_like(weight)
     sums_grad = np.empty_like(gates[0])
     for t in range(len(gates) - 1, -1, -1):
         step_gates = gates[t].reshape(4, -1)
-        before, after_grad = steps[t, :hidden].ravel(), steps_grad[t + 1, :hidden].ravel()
+        before, after_grad = states[t].ravel(), steps_grad[t + 1, :hidden].ravel()
         _gate_gradients(step_gates, before, after_grad, sums_grad.reshape(4, -1))
         weight_grad += np.dot(sums_grad, steps[t].T)
 
@@ -92,46 +96,62 @@ def _backward(weight: Array, steps: Array, gates: Array, steps_grad: Array) -> A
 
 
 class _Recurrence(torch.autograd.Function):
-    """x (frames, inputs, batch) and the first state (hidden, batch) to all the later states."""
+    """x (frames, inputs, batch) and the first state (hidden, batch) to all the later states.
+
+    If `resolution` is not 0, the product sees the state rounded to multiples of it.
+    """
 
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, x: Tensor, first: Tensor) -> Tensor:
+    def forward(ctx: Any, weight: Tensor, x: Tensor, first: Tensor, resolution: float) -> Tensor:
         frames, _, batch = x.shape
         hidden = len(first)
+        states = x.new_empty(frames + 1, hidden, batch)
+        states[0] = first
         # Each step stacks a hidden state, the next input and a 1 for the biases.
-        steps = x.new_empty(frames + 1, weight.shape[1], batch)
-        steps[0, :hidden] = first
-        steps[:-1, hidden:-1] = x
+        steps = x.new_empty(frames, weight.shape[1], batch)
+        steps[:, hidden:-1] = x
         steps[:, -1] = 1
         gates = x.new_empty(frames, 4 * hidden, batch)
-        _forward(*arrays(weight, steps, gates))
-        ctx.save_for_backward(weight, steps, gates)
-        return steps[1:, :hidden]
+        _forward(*arrays(weight, states, steps, gates), f32(resolution))
+        ctx.save_for_backward(weight, states, steps, gates)
+        return states[1:]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
-        weight, steps, gates = ctx.saved_tensors
-        hidden = grad.shape[1]
-        steps_grad = torch.zeros_like(steps)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        weight, *_ = saved = ctx.saved_tensors
+        frames, hidden, batch = grad.shape
+        steps_grad = grad.new_zeros(frames + 1, weight.shape[1], batch)
         steps_grad[1:, :hidden] = grad
-        weight_grad = torch.from_numpy(_backward(*arrays(weight, steps, gates, steps_grad)))
-        return weight_grad, steps_grad[:-1, hidden:-1], steps_grad[0, :hidden]
+        weight_grad = torch.from_numpy(_backward(*arrays(*saved, steps_grad)))
+        return weight_grad, steps_grad[:-1, hidden:-1], steps_grad[0, :hidden], None
+
+
+def _joined(weights: Iterable[Tensor]) -> Tensor:
+    """One matrix from [hidden, input, 1] to the reset, update, candidate and recurrent sums."""
+    input_weight, hidden_weight, input_bias, hidden_bias = weights
+    direct = torch.cat([torch.zeros_like(hidden_weight), input_weight, input_bias[:, None]], 1)
+    recurrent = torch.cat([hidden_weight, torch.zeros_like(input_weight), hidden_bias[:, None]], 1)
+    gates = 2 * hidden_weight.shape[1]
+    return torch.cat([direct[:gates] + recurrent[:gates], direct[gates:], recurrent[gates:]])
+
+
+def _recur(layer: nn.Module, weight: Tensor, x: Tensor, state: State, resolution: float) -> Tensor:
+    first = state.read(layer, (1, len(x), len(weight) // 4), like=x)
+    y = run(_Recurrence, weight, x.permute(1, 2, 0), first[0].T, resolution).permute(2, 0, 1)
+    state.write(layer, y[None, :, -1])
+    return y
 
 
 class FusedGRU(GRU):
     def forward(self, x: Tensor, state: State) -> Tensor:
-        if not applies(self, x):
+        if not applies(x):
             return super().forward(x, state)
-        first = state.read(self, (1, x.shape[0], self.cell.hidden_size), like=x)
-        states = run(_Recurrence, self._joined_weight(), x.permute(1, 2, 0), first[0].T)
-        y = states.permute(2, 0, 1)
-        state.write(self, y[None, :, -1])
-        return y
+        return _recur(self, _joined(self.cell.parameters()), x, state, resolution=0)
 
-    def _joined_weight(self) -> Tensor:
-        """One matrix from [hidden, input, 1] to the reset, update, candidate and recurrent sums."""
-        input_weight, hidden_weight, input_bias, hidden_bias = self.cell.parameters()
-        direct = torch.cat([0 * hidden_weight, input_weight, input_bias[:, None]], 1)
-        recurrent = torch.cat([hidden_weight, 0 * input_weight, hidden_bias[:, None]], 1)
-        gates = 2 * self.cell.hidden_size
-        return torch.cat([direct[:gates] + recurrent[:gates], direct[gates:], recurrent[gates:]])
+
+class FusedQuantisedGRU(QuantisedGRU):
+    def forward(self, x: Tensor, state: State) -> Tensor:
+        if not applies(x):
+            return super().forward(x, state)
+        resolution = UnitQuantiser.step if isinstance(self.quantise_state, UnitQuantiser) else 0
+        return _recur(self, _joined(self.weights()), self.quantise_input(x), state, resolution)

@@ -116,7 +116,7 @@ class _NormActivation(torch.autograd.Function):
 class FusedNormAPReLU(NormAPReLU):
     def forward(self, x: Tensor) -> Tensor:
         norm, activation = self.norm, self.activation
-        if not applies(norm, x):
+        if not (norm.training and applies(x)):
             return super().forward(x)
         x = batch_last(x)
         rows = x.flatten(2)
@@ -141,7 +141,7 @@ class FusedBatchNorm(nn.BatchNorm2d):
     """PyTorch's kernel, given a view that spares it a copy."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not applies(self, input):
+        if not applies(input):
             return super().forward(input)
         x = batch_last(input)
         return batch_first(super().forward(x.flatten(2)[None]).view_as(x))

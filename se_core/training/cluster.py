@@ -1,0 +1,32 @@
+"""Who started this process, and so how Lightning finds the other ranks."""
+
+import os
+from typing import Any
+
+from lightning.pytorch.plugins import environments
+
+from se_core.config import TrainConfig
+
+
+def placement(config: TrainConfig) -> dict[str, Any]:
+    """The Trainer's arguments for its processes. torchrun and srun overrule the config."""
+    environment: environments.ClusterEnvironment
+    devices, nodes = config.devices, config.nodes
+    if environments.TorchElasticEnvironment.detect():
+        environment = environments.TorchElasticEnvironment()
+        devices = int(os.environ["LOCAL_WORLD_SIZE"])
+        nodes = environment.world_size() // devices
+    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        environment = environments.SLURMEnvironment(auto_requeue=False)  # the launcher requeues
+        nodes = int(os.environ["SLURM_STEP_NUM_NODES"])
+        devices = environment.world_size() // nodes
+    else:
+        # Left to itself, Lightning would take any shell inside a Slurm job for one rank of many.
+        environment = environments.LightningEnvironment()
+    return {
+        "accelerator": config.accelerator,
+        "devices": devices,
+        "num_nodes": nodes,
+        "strategy": "ddp" if devices * nodes > 1 else "auto",
+        "plugins": [environment],
+    }

@@ -140,8 +140,9 @@ class Batch:
         except BrokenPipeError:
             raise  # the reader has had enough, which needs no message
         except (OSError, soundfile.LibsndfileError) as error:
+            reason = getattr(error, "strerror", None) or error
             return Outcome(
-                error=f"{job.output} cannot be written ({error}). "
+                error=f"{job.output} cannot be written ({reason}). "
                 "Check the free space and the permissions."
             )
         finally:

@@ -46,10 +46,11 @@ class ChannelLink:
         queue.push(block)
         frames = windows(queue.samples, 2 * self._hop, self._hop)[:, : block.shape[1] // self._hop]
         queue.pop(block.shape[1])
-        return np.fft.rfft(frames * self._window).astype(np.complex64, copy=False)
+        # With its default scaling, NumPy computes in double precision and takes much longer.
+        return np.asarray(np.fft.rfft(frames * self._window, norm="ortho"), np.complex64)
 
     def _synthesise(self, spectra: NDArray[np.complex64]) -> Samples:
-        frames = np.fft.irfft(spectra) * self._window
+        frames = np.fft.irfft(spectra, norm="ortho") * self._window
         tails = np.concatenate([self._last_tail, frames[..., self._hop :]], axis=1)
         self._last_tail = tails[:, -1:]
         hops: Samples = frames[..., : self._hop] + tails[:, :-1]

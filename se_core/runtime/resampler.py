@@ -14,7 +14,7 @@ from se_core.runtime.engine import Samples
 HALF_WIDTH = 32  # in samples of the lower rate
 CUTOFF = 0.95  # of the lower Nyquist frequency
 KAISER_BETA = 8.0
-MIN_ROW = 64  # samples of the lower rate in one row of the matrix product; fewer would be slower
+MIN_ROW = 32  # samples of the lower rate in one row of the matrix product; fewer would be slower
 
 
 def reach(ratio: Fraction) -> int:

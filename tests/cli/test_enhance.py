@@ -232,11 +232,14 @@ def test_a_stopped_run_leaves_no_partial_file(command, tmp_path, stop):
 
 
 @pytest.mark.parametrize("name", ["out.wav", "out.flac", "out.mp3", "out.ogg", "out.m4a"])
-def test_a_full_disk_gets_one_line_and_leaves_nothing(command, tmp_path, name):
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+def test_a_full_disk_gets_one_line_and_leaves_nothing(command, enhance, tmp_path, name):
+    assert enhance("in.wav", name) == (0, [])
+    too_small = (tmp_path / name).stat().st_size - 20
+    (tmp_path / name).unlink()
 
-    save(tmp_path / "in.wav", noise(RATE))
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (too_small, too_small))
+
     with start(command, "in.wav", name, preexec_fn=limit_file_size) as process:
         [line] = process.stderr.read().decode().splitlines()
     assert process.returncode == 1 and "free space" in line

@@ -10,6 +10,7 @@ import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
 
+from se_core.errors import UserError
 from se_core.runtime.audio.media_reading import open_container
 from se_core.runtime.audio.source import Source
 from se_core.runtime.engine import Samples
@@ -23,16 +24,22 @@ DEEP_ENCODINGS = ("ALAC_24", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 class Picture:
     """Copies the video of the input to the output, untouched and in step with the new sound."""
 
-    def __init__(self, original: InputContainer, output: OutputContainer) -> None:
+    def __init__(self, original: InputContainer, output: OutputContainer, name: str) -> None:
         videos = [
             video
             for video in original.streams.video
             if not video.disposition & av.stream.Disposition.attached_pic
         ]
         self._output = output
-        self._copies = {
-            video.index: output.add_stream_from_template(video, opaque=True) for video in videos
-        }
+        try:
+            self._copies = {
+                video.index: output.add_stream_from_template(video, opaque=True) for video in videos
+            }
+        except ValueError as error:
+            raise UserError(
+                f"The picture of {name} does not fit the output's format ({error}). "
+                "Write an .mkv, or a .wav for the sound alone."
+            ) from error
         self._packets = original.demux(videos) if videos else iter(())
         sound = original.streams.best("audio")
         self.sound_start = 0.0
@@ -51,6 +58,18 @@ class Picture:
 
 
 @contextmanager
+def _explaining_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):
+            raise
+        raise UserError(
+            f"{name} cannot be stored in the output's format ({error.strerror}). Write a .wav."
+        ) from error
+
+
+@contextmanager
 def create_media(
     path: Path, muxer: str, codec: str, source: Source, channels: int, video: Path | None
 ) -> Iterator[Callable[[Samples], None]]:
@@ -58,14 +77,14 @@ def create_media(
     rate = source.rate
     # Counting time in samples keeps the length of an MP4 exact.
     options = {"movie_timescale": str(rate)} if muxer in ("mp4", "ipod", "mov") else {}
-    with ExitStack() as stack:
-        file = stack.enter_context(path.open("wb"))
-        output = stack.enter_context(av.open(file, "w", muxer, container_options=options))
+    with _explaining_failure(source.name), ExitStack() as stack:
+        output = av.open(str(path.absolute()), "w", muxer, container_options=options)
+        stack.enter_context(output)
         picture = None
         if video:
             original = stack.enter_context(open_container(stack.enter_context(video.open("rb"))))
             output.metadata.update(original.metadata)
-            picture = Picture(original, output)
+            picture = Picture(original, output, source.name)
 
         track = output.add_stream(codec, rate, layout=LAYOUTS[channels])
         assert isinstance(track, av.AudioStream)

@@ -13,7 +13,7 @@ import soundfile
 
 from se_core.errors import UserError
 from se_core.runtime.audio import wav
-from se_core.runtime.audio.source import Source, cut_off, damaged
+from se_core.runtime.audio.source import Source, cut_off, damaged, read_block
 from se_core.runtime.engine import Samples
 from se_core.runtime.limits import BLOCK_SAMPLES, check_layout
 
@@ -150,7 +150,7 @@ def _open_soundfile(stream: io.BufferedReader, name: str, stack: ExitStack) -> S
 def _soundfile_blocks(file: soundfile.SoundFile, name: str) -> Iterator[Samples]:
     done = 0
     try:
-        while len(block := file.read(BLOCK_SAMPLES // file.channels, "float32", always_2d=True)):
+        while len(block := read_block(file, BLOCK_SAMPLES // file.channels)):
             done += len(block)
             yield block
     except soundfile.LibsndfileError as error:

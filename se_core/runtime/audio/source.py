@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+import soundfile
+
 from se_core.errors import UserError
 from se_core.runtime.engine import Samples
 
@@ -18,6 +21,13 @@ class Source:
     container: str  # soundfile's name for the format, such as WAVEX, or "" if it has none
     encoding: str  # soundfile's name for the sample type, such as PCM_24, or "" likewise
     blocks: Iterator[Samples]  # each (samples, channels)
+
+
+def read_block(file: soundfile.SoundFile, frames: int) -> Samples:
+    """The next (frames, channels) at most."""
+    if file.subtype == "PCM_16":  # NumPy converts several times faster than libsndfile
+        return np.asarray(file.read(frames, "int16", always_2d=True) * np.float32(2**-15))
+    return np.asarray(file.read(frames, "float32", always_2d=True))
 
 
 def damaged(name: str, evidence: str) -> UserError:

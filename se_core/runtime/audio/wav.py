@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import soundfile
 
 from se_core.errors import UserError
-from se_core.runtime.audio.source import LENGTH_TOLERANCE, Source, cut_off, damaged
+from se_core.runtime.audio.source import LENGTH_TOLERANCE, Source, cut_off, damaged, read_block
 from se_core.runtime.engine import Samples
 from se_core.runtime.limits import BLOCK_SAMPLES, check_layout
 
@@ -99,22 +99,13 @@ def _blocks(
     stream: io.BufferedReader, header: Header, frames: int | None, name: str
 ) -> Iterator[Samples]:
     block_bytes = BLOCK_SAMPLES // header.channels * header.frame_bytes
+    layout = (header.rate, header.channels, header.encoding)
     done, rest = 0, b""
     while done != frames and (data := stream.read1(block_bytes)):
         data = rest + data
         rest = data[len(data) - len(data) % header.frame_bytes :]  # the start of the next frame
-        block, _ = soundfile.read(
-            io.BytesIO(data),
-            dtype="float32",
-            always_2d=True,
-            samplerate=header.rate,
-            channels=header.channels,
-            format="RAW",
-            subtype=header.encoding,
-            endian="LITTLE",
-        )
-        if frames is not None:
-            block = block[: frames - done]
+        with soundfile.SoundFile(io.BytesIO(data), "r", *layout, "LITTLE", "RAW") as file:
+            block = read_block(file, file.frames if frames is None else frames - done)
         done += len(block)
         yield block
     if frames is not None and done < frames - LENGTH_TOLERANCE * header.rate:

@@ -80,6 +80,11 @@ class Writer:
             self._encode(self.limiter(block) if self._bounded else block)
 
 
+class _UnsyncedFile(soundfile.SoundFile):  # type: ignore[misc]
+    def flush(self) -> None:
+        """Do not wait for the disk on closing, which takes longer than enhancing a short file."""
+
+
 def find_format(suffix: str, name: str) -> Format:
     """`name` says where the suffix comes from."""
     if suffix.lower() not in FORMATS:
@@ -122,21 +127,17 @@ def _create_soundfile(path: Path, kind: Format, source: Source, channels: int) -
     encoding = kind.codec or _lossless_encoding(container, source)
     if container == "OGG" and source.encoding == "OPUS":  # voice messages are Opus named .ogg
         encoding = "OPUS"
-    # Python opens the file, as it takes any name and says why a write failed.
-    with (
-        path.open("w+b", buffering=0) as raw,
-        soundfile.SoundFile(
-            raw.fileno(),
-            "w",
-            source.rate,
-            channels,
-            encoding,
-            format=container,
-            closefd=False,
-            compression_level=COMPRESSION.get(encoding),
-        ) as file,
-    ):
-        yield Writer(lambda block: file.write(_rounded(block, encoding)), source.rate, encoding)
+    level = COMPRESSION.get(encoding)
+    with path.open("w+b", buffering=0) as raw:
+        layout = (source.rate, channels, encoding)
+        with _UnsyncedFile(
+            raw.fileno(), "w", *layout, format=container, closefd=False, compression_level=level
+        ) as file:
+            yield Writer(lambda block: file.write(_rounded(block, encoding)), source.rate, encoding)
+        # libsndfile's codecs hide a full disk that they meet while closing. One more byte shows it.
+        end = raw.seek(0, io.SEEK_END)
+        raw.write(b"\0")
+        raw.truncate(end)
 
 
 def stream_wav(stream: BinaryIO, source: Source, channels: int) -> Writer:

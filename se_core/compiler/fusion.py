@@ -51,7 +51,9 @@ class Fusion:
         self.kernels: dict[Node, Kernel] = {}
         self.uses: dict[Node, dict[tuple[Node, bytes], Value]] = defaultdict(dict)
         self.outputs = set(graph.outputs.values())
-        self.stored = self.outputs | self.nodes_of(graph.delays.origins)
+        self.stored = self.outputs.union(
+            *map(self.nodes_of, [graph.delays.origins, *graph.kept_apart])
+        )
 
     def nodes_of(self, ids: Tensor) -> set[Node]:
         return {self.graph.nodes[index] for index in np.unique(self.owners[ids]) if index >= 0}

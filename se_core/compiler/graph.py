@@ -79,6 +79,7 @@ class Graph:
         self.size = ZERO + 1  # ids handed out so far
         self.inputs: dict[str, Node] = {}
         self.outputs: dict[str, Node] = {}
+        self.kept_apart: list[Tensor] = []  # what an operator wants stored rather than merged
         self.delays = Delays(np.empty(0, ID), np.empty(0, ID), np.empty(0, int))
 
     def add_node(

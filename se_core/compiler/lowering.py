@@ -1,5 +1,6 @@
 """From an ONNX model to a graph of formulas, or to the list of nodes that stand in the way."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,7 +13,8 @@ from se_core.compiler.operators.call import Call, UnsupportedForm
 
 OLDEST_OPSET = 11
 STANDARD_DOMAINS = ("", "ai.onnx")
-CONSTANT_MAKERS = ("Constant", "ConstantOfShape", "Range")  # accepted with constant inputs only
+# Other operators are computed at compile time if their inputs are constants. These must not be.
+NEVER_CONSTANT = re.compile("Random.*|Bernoulli|Multinomial|Dropout|If|Loop|Scan|.*Sequence.*")
 
 
 def unsupported_nodes(model: onnx.ModelProto) -> list[str]:
@@ -63,24 +65,23 @@ def lower_node(
     graph: Graph, node: onnx.NodeProto, opset: int, tensors: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
     """The node's outputs by name; none if an input is missing because its node was refused."""
-    known = node.op_type in OPERATORS or node.op_type in CONSTANT_MAKERS
-    if node.domain not in STANDARD_DOMAINS or not known:
+    if node.domain not in STANDARD_DOMAINS or NEVER_CONSTANT.fullmatch(node.op_type):
         raise NotImplementedError
-    if any(name and name not in tensors for name in node.input):
-        return {}
-
-    inputs = {position: tensors[name] for position, name in enumerate(node.input) if name}
+    inputs = {i: tensors[name] for i, name in enumerate(node.input) if name in tensors}
+    complete = len(inputs) == sum(map(bool, node.input))
     call = Call(graph, node, opset, inputs)
-    if not any(map(is_variable, inputs.values())):
+    if complete and not any(map(is_variable, inputs.values())):
         results = [as_constant(result) for result in call.evaluate()]
-    elif node.op_type in CONSTANT_MAKERS:
-        raise UnsupportedForm("inputs computed at run time")
+    elif node.op_type not in OPERATORS:
+        raise NotImplementedError
+    elif not complete:
+        return {}
     else:
         result = OPERATORS[node.op_type](call)
         results = result if isinstance(result, list) else [result]
     if any(node.output[len(results) :]):
         raise UnsupportedForm("optional outputs")
-    return dict(zip(node.output, results, strict=False))
+    return {name: result for name, result in zip(node.output, results, strict=False) if name}
 
 
 def describe(node: onnx.NodeProto) -> str:
@@ -96,10 +97,14 @@ def standard_opset(model: onnx.ModelProto) -> int:
     return opset
 
 
+def declared_shape(value: onnx.ValueInfoProto) -> list[int]:
+    """A length that is not fixed is given as 0."""
+    return [dimension.dim_value for dimension in value.type.tensor_type.shape.dim]
+
+
 def input_shape(value: onnx.ValueInfoProto) -> tuple[int, ...]:
-    tensor_type = value.type.tensor_type
-    shape = tuple(dimension.dim_value for dimension in tensor_type.shape.dim)
-    if tensor_type.elem_type != onnx.TensorProto.FLOAT or not all(size > 0 for size in shape):
+    shape = tuple(declared_shape(value))
+    if value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT or min(shape, default=1) < 1:
         raise Unsupported([f"the input {value.name!r}, which is not float32 of a fixed shape"])
     return shape
 

@@ -19,21 +19,26 @@ TEMPLATES = Path(__file__).with_name("c")
 
 @dataclass(frozen=True)
 class Program:
-    """C that defines `static void step(float *memory)`, which computes one hop.
+    """C that follows c/vector.h and defines `static void step(float *memory)`, one hop.
 
     The memory starts as zeros. Inputs are written into it before a step and stay there;
     outputs are read from it afterwards. Both are in row-major order.
     """
 
     source: str
+    lanes: int
     memory: int  # floats
     inputs: dict[str, range]  # where each is in the memory
     outputs: dict[str, range]
     table_bytes: int  # of weights and offsets
 
 
+def read_template(name: str) -> str:
+    return (TEMPLATES / name).read_text(encoding="utf-8")
+
+
 def render(template: str, **values: object) -> str:
-    return Template((TEMPLATES / template).read_text(encoding="utf-8")).substitute(values)
+    return Template(read_template(template)).substitute(values)
 
 
 def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int) -> Program:
@@ -57,8 +62,6 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
         offsets = offsets.astype(np.int16)
     source = render(
         "step.c",
-        lanes=lanes,
-        vector_header=(TEMPLATES / "vector.h").read_text(encoding="utf-8"),
         weights=initialiser(weights),
         offset_type=f"{offsets.dtype}_t",
         offsets=initialiser(offsets),
@@ -70,4 +73,4 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
         {name: range(starts[node], starts[node] + node.size) for name, node in ports.items()}
         for ports in (graph.inputs, graph.outputs)
     )
-    return Program(source, layout.size, inputs, outputs, weights.nbytes + offsets.nbytes)
+    return Program(source, lanes, layout.size, inputs, outputs, weights.nbytes + offsets.nbytes)

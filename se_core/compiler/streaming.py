@@ -5,16 +5,18 @@ the input that is equally far from the end of the list.
 """
 
 import json
+from collections.abc import Iterable
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from se_core.compiler.errors import NativeUnavailable
-from se_core.compiler.program import Program, compile_graph, render
+from se_core.compiler.lowering import declared_shape
+from se_core.compiler.program import Program, compile_graph, read_template, render
+from se_core.compiler.signature import Signature, check_signature
 from se_core.compiler.tables import initialiser
-from se_core.errors import UserError
-from se_core.model_file import ENHANCED, FLOOR, SAMPLES, ModelInfo
+from se_core.model_file import ModelInfo
 
 INVALID = (DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 
@@ -32,28 +34,16 @@ def read_graph(data: bytes, source: str) -> onnx.ModelProto:
     return model
 
 
-def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in model.metadata_props}
+def signature(values: Iterable[onnx.ValueInfoProto]) -> Signature:
+    return [(value.name, declared_shape(value)) for value in values]
 
 
 def read_model(data: bytes, source: str) -> tuple[onnx.ModelProto, ModelInfo]:
-    """Parse a model file. Its description sizes the buffers, so it must fit the graph."""
     model = read_graph(data, source)
-    info = ModelInfo.from_metadata(metadata_of(model), source)
-    found = [
-        (value.name, [dimension.dim_value for dimension in value.type.tensor_type.shape.dim])
-        for value in (*model.graph.input[:2], *model.graph.output[:1])
-    ]
-    expected = [
-        (SAMPLES, [info.hop, len(info.inputs)]),
-        (FLOOR, [1]),
-        (ENHANCED, [info.hop, len(info.outputs)]),
-    ]
-    if found != expected or len(model.graph.input) != len(model.graph.output) + 1:
-        raise UserError(
-            f"The graph in {source} has {found}, and its description calls for {expected} "
-            "and an output for each state. Export the model again."
-        )
+    info = ModelInfo.from_metadata(
+        {entry.key: entry.value for entry in model.metadata_props}, source
+    )
+    check_signature(info, signature(model.graph.input), signature(model.graph.output), source)
     return model, info
 
 
@@ -73,6 +63,8 @@ def library_source(program: Program, metadata: dict[str, str]) -> str:
     signal, result = next(iter(program.inputs.values())), next(iter(program.outputs.values()))
     return render(
         "library.c",
+        lanes=program.lanes,
+        vector_header=read_template("vector.h"),
         program=program.source,
         memory=program.memory,
         description=initialiser(np.frombuffer(json.dumps(description).encode(), np.uint8)),

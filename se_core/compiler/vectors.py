@@ -39,14 +39,14 @@ def flat(size: int, lanes: int) -> Vectors:
 
 
 def arrangements(shape: tuple[int, ...], lanes: int) -> list[Vectors]:
-    """With the vectors along each axis in turn, and last with all axes run together."""
+    """With the vectors along each axis in turn."""
     size = math.prod(shape)
     positions = np.arange(size).reshape([length for length in shape if length > 1])
     if positions.ndim <= 1:
         return [flat(size, lanes)]
     axes = reversed(range(positions.ndim))
     options = [in_vectors(np.moveaxis(positions, axis, -1), lanes) for axis in axes]
-    return [*options, flat(size, lanes)] if lanes > 1 else options[:1]
+    return options if lanes > 1 else options[:1]
 
 
 class Access(IntEnum):

@@ -21,7 +21,10 @@ class CCompiler:
     """The one that $CC names, or else `cc`."""
 
     def __init__(self) -> None:
-        name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
+        try:
+            name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
+        except ValueError as error:
+            raise NativeUnavailable(f"CC is not a valid command ({error}).") from error
         # The user's options come last and so win: CC="gcc -march=x86-64-v3" builds for AVX2.
         self.command = [name, *FLAGS, *options]
         # These name the compiler's version and every feature of the processor that it will use.

@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
+from se_core.compiler.signature import check_signature
 from se_core.errors import UserError
 from se_core.model_file import FLOOR, SAMPLES, ModelInfo
 from se_core.runtime.engine import Samples, output_for
@@ -40,6 +41,11 @@ class OnnxEngine:
         self.graph = open_graph(path)
         metadata = self.graph.get_modelmeta().custom_metadata_map
         self.info = ModelInfo.from_metadata(metadata, str(path))
+        inputs, outputs = (
+            [(value.name, value.shape) for value in values]
+            for values in (self.graph.get_inputs(), self.graph.get_outputs())
+        )
+        check_signature(self.info, inputs, outputs, str(path))
 
     def start(self, floor: float) -> "OnnxSession":
         return OnnxSession(self, floor)

@@ -190,6 +190,16 @@ def constant_makers(b):
     return b.node("Sub", b.node("Max", x, filled, b.node("Constant", value=value)), ramp)
 
 
+def quantise_and_back(b):
+    shape = b.shape()
+    axis, dtype = b.integer(-len(shape), -1), b.choice(np.uint8, np.int8)
+    size = b.choice((), (shape[axis],))
+    scale = b.constant(b.random.uniform(0.005, 0.05, size))  # some inputs saturate
+    zero_point = b.choice([], [b.constant(b.random.integers(0, 100, size).astype(dtype))])
+    steps = b.node("QuantizeLinear", b.input(shape), scale, *zero_point, axis=axis)
+    return b.node("DequantizeLinear", steps, scale, *zero_point, axis=axis)
+
+
 def plain(operator, count, b, **attributes):
     return b.node(operator, *operands(b, count), **attributes)
 
@@ -212,6 +222,7 @@ CASES = {
     **{name: partial(reduction, name) for name in REDUCTIONS},
     **{name: partial(convolution, name) for name in ("Conv", "ConvTranspose")},
     **{name: partial(recurrent, name) for name in ("GRU", "LSTM")},
+    **dict.fromkeys(["DequantizeLinear", "QuantizeLinear"], quantise_and_back),
     "And": lambda b: as_float(b, b.node("And", *truths(b, 2))),
     "BatchNormalization": batch_norm,
     "Cast": lambda b: as_float(b, b.node("Cast", plain("Relu", 1, b), to=TensorProto.BOOL)),

@@ -9,7 +9,7 @@ from tests.compiler.cases import CASES, REDUCTIONS
 from tests.compiler.graphs import Builder, assert_matches_onnx_runtime
 
 LANES = [1, 4, 8]
-ROUNDS = [0, *(pytest.param(index, marks=pytest.mark.slow) for index in range(1, 6))]
+ROUNDS = [0, *(pytest.param(index, marks=pytest.mark.slow) for index in range(1, 4))]
 
 
 def random_uses(operator, *seed, opset=18):

@@ -1,3 +1,6 @@
+#define LANES $lanes
+
+$vector_header
 $program
 /* JSON, spelt in numbers so that no text from the model file is ever read as C. */
 const char *describe(void)

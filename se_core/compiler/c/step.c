@@ -1,6 +1,3 @@
-#define LANES $lanes
-
-$vector_header
 ALIGNED static const float weights[] = {
 $weights
 };

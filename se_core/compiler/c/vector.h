@@ -97,6 +97,8 @@ INLINE vec v_equal(vec a, vec b) { return CHOOSE(a == b, splat(1.0f), splat(0.0f
 INLINE vec v_where(vec truth, vec yes, vec no) { return CHOOSE(truth == splat(0.0f), no, yes); }
 
 INLINE vec v_abs(vec x) { return from_bits(bits_of(x) & 0x7fffffffu); }
+/* To the nearest whole number, ties to even, for |x| < 2^22: the sum has no bits for a fraction. */
+INLINE vec v_round(vec x) { return (x + 12582912.0f) - 12582912.0f; }
 INLINE vec v_prelu(vec x, vec slope) { return CHOOSE(x < splat(0.0f), slope * x, x); }
 
 /* exp(x) = 2^n exp(r), where n is whole and |r| <= ln(2) / 2. */

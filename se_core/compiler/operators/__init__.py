@@ -1,6 +1,13 @@
 """The ONNX operators that the compiler accepts, each written as formulas."""
 
-from se_core.compiler.operators import elementwise, linear, recurrent, reductions, views
+from se_core.compiler.operators import (
+    elementwise,
+    linear,
+    quantisation,
+    recurrent,
+    reductions,
+    views,
+)
 from se_core.compiler.operators.call import Operator
 
 OPERATORS: dict[str, Operator] = {
@@ -9,4 +16,5 @@ OPERATORS: dict[str, Operator] = {
     **reductions.OPERATORS,
     **linear.OPERATORS,
     **recurrent.OPERATORS,
+    **quantisation.OPERATORS,
 }

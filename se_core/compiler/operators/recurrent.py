@@ -12,20 +12,23 @@ from se_core.compiler.operators.linear import dot
 
 SEQUENCE, INPUT_WEIGHTS, HIDDEN_WEIGHTS, BIASES, LENGTHS, HIDDEN, CELL, PEEPHOLES = range(8)
 TIME_STEPS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
+# A small step is quickest as one kernel. In a large one, all the sums would not fit the registers.
+LARGEST_SINGLE_KERNEL = 64
 
 
 class Layer:
     """The parts that GRU and LSTM share. Here, `hidden` counts the units of all directions."""
 
     def __init__(self, call: Call, gates: int) -> None:
-        for name in ("activations", "clip"):
-            call.require_default(name)
+        call.require_default("clip")
         call.require_default("layout", 0)
         if LENGTHS in call.inputs or PEEPHOLES in call.inputs:
             raise UnsupportedForm("sequence lengths or peepholes")
         self.call, self.graph, self.gates = call, call.graph, gates
         self.time_steps = TIME_STEPS[call.attribute("direction", "forward")]
         self.directions, _, self.units = call.inputs[HIDDEN_WEIGHTS].shape
+        activations = [b"Sigmoid"] + [b"Tanh"] * (gates - 2)
+        call.require_default("activations", activations * self.directions)
         self.batch = call.inputs[SEQUENCE].shape[1]
 
         biases = np.zeros((self.directions, 2 * gates * self.units))
@@ -51,7 +54,10 @@ class Layer:
 
     def from_hidden(self, gate: int, hidden: Tensor, start: Tensor) -> Tensor:
         """`start` plus the gate's share from `hidden` (batch, hidden)."""
-        return dot(self.graph, hidden[:, None], self.hidden_weights[gate], start)
+        total = dot(self.graph, hidden[:, None], self.hidden_weights[gate], start)
+        if total.size > LARGEST_SINGLE_KERNEL:
+            self.graph.kept_apart.append(total)
+        return total
 
     def initial(self, position: int) -> Tensor:
         """(batch, hidden)."""

@@ -1,0 +1,4 @@
+#if LANES == $lanes
+enum { SAMPLES = $samples, FLOOR = $floor, ENHANCED = $enhanced }; /* places in the memory */
+
+$program#endif

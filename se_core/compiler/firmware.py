@@ -1,0 +1,115 @@
+"""A model as a folder of C, for firmware and for programs in other languages."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from se_core.compiler.graph import Tensor
+from se_core.compiler.program import Program, read_template, render
+from se_core.compiler.streaming import compile_streaming
+from se_core.compiler.tables import float_literal, initialiser
+from se_core.errors import UserError
+from se_core.model_file import ENHANCED, FLOOR, SAMPLES, ModelInfo
+
+Reference = Callable[[Tensor, float], Tensor]  # runs the model on samples, with a floor
+
+WIDTHS = (1, 4, 8)
+PREFIX_PATTERN = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+CODE_BYTES_PER_VALUE = 9  # measured on a Cortex-M7 with GCC at -O2
+
+TEST_HOPS = 12
+TEST_LIMIT_DB = 20.0
+TEST_TOLERANCE = 1e-4  # of the output's peak
+
+
+@dataclass(frozen=True)
+class Firmware:
+    """The sizes are in bytes, for a processor without vectors."""
+
+    files: dict[str, str]  # name to text
+    tables: int
+    estimated_code: int
+    state: int
+
+
+def default_prefix(name: str) -> str:
+    prefix = re.sub(r"[^A-Za-z0-9]+", "_", name)[:64]
+    return prefix if PREFIX_PATTERN.fullmatch(prefix) else "model"
+
+
+def make_firmware(
+    model: onnx.ModelProto, info: ModelInfo, prefix: str, reference: Reference
+) -> Firmware:
+    if not PREFIX_PATTERN.fullmatch(prefix):
+        raise UserError(
+            f"The prefix is {prefix!r}. It becomes part of C names, so give a letter followed by "
+            "up to 63 letters, digits and underscores."
+        )
+    programs = {lanes: compile_streaming(model, lanes) for lanes in WIDTHS}
+    plain = programs[1]
+    names = {"prefix": prefix, "PREFIX": prefix.upper()}
+    header = render(
+        "firmware/model.h",
+        **names,
+        rate=info.rate,
+        hop=info.hop,
+        delay=info.delay,
+        inputs=len(info.inputs),
+        outputs=len(info.outputs),
+        plain_memory=plain.memory,
+        largest_memory=max(program.memory for program in programs.values()),
+    )
+    source = render(
+        "firmware/model.c",
+        **names,
+        vector_header=read_template("vector.h"),
+        variants="\n".join(variant(program) for program in programs.values()),
+    )
+    files = {
+        f"{prefix}.h": header,
+        f"{prefix}.c": source,
+        f"{prefix}_self_test.c": self_test(info, reference, names),
+        f"{prefix}_example.c": render("firmware/model_example.c", **names, rate=info.rate),
+        "Makefile": read_template("firmware/Makefile"),
+    }
+    code = CODE_BYTES_PER_VALUE * plain.source.count("vec v")
+    return Firmware(files, plain.table_bytes, code, plain.memory * np.float32().nbytes)
+
+
+def variant(program: Program) -> str:
+    return render(
+        "firmware/variant.c",
+        lanes=program.lanes,
+        program=program.source,
+        samples=program.inputs[SAMPLES].start,
+        floor=program.inputs[FLOOR].start,
+        enhanced=program.outputs[ENHANCED].start,
+    )
+
+
+def self_test(info: ModelInfo, reference: Reference, names: dict[str, str]) -> str:
+    samples = vowel_in_noise(TEST_HOPS * info.hop, len(info.inputs), info.rate)
+    expected = reference(samples, 10 ** (-TEST_LIMIT_DB / 20))
+    if not np.isfinite(expected).all():
+        raise UserError(f"{info.name} gives NaN or infinity on plain audio. Export it again.")
+    return render(
+        "firmware/model_self_test.c",
+        **names,
+        hops=TEST_HOPS,
+        limit_db=float_literal(TEST_LIMIT_DB),
+        tolerance=float_literal(TEST_TOLERANCE * np.abs(expected).max()),
+        inputs=initialiser(samples),
+        expected=initialiser(expected),
+    )
+
+
+def vowel_in_noise(length: int, channels: int, rate: int) -> Tensor:
+    """A swelling sawtooth that rises in pitch, so that a model both passes and suppresses."""
+    phase = np.cumsum(np.linspace(120, 180, length)) / rate
+    vowel = np.linspace(0, 0.6, length) * (phase % 1 - 0.5)
+    noise = np.random.default_rng(0).normal(0, 0.02, (length, channels))
+    signal: Tensor = (vowel[:, None] + noise).astype(np.float32)
+    return signal

@@ -1,0 +1,206 @@
+"""`se export`, and the C that it writes, built and run as a user would."""
+
+import ctypes
+import platform
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from typer.testing import CliRunner
+
+from se_core import Enhancer, UserError, pretrained
+from se_core.cli import app
+from se_core.compiler.firmware import vowel_in_noise
+from tests.runtime.gate_model import write_gate
+from tools.benchmark_cortex_m7 import emulate
+
+STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+SANITISERS = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+PCM = (vowel_in_noise(5000, 1, 16000) * 32768).astype(np.int16)
+
+
+def export(*arguments):
+    arguments = ["export", *map(str, arguments)]
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
+def call(folder, *command, **options):
+    return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, **options).stdout
+
+
+def build_example(folder, prefix, *compiler):
+    sources = [f"{prefix}{part}.c" for part in ("", "_self_test", "_example")]
+    call(folder, *compiler, *STRICT, *sources, "-o", "example")
+    return folder / "example"
+
+
+def assert_example_works(command, model, pcm=PCM, limit_db=12):
+    assert b"passed" in call(None, *command, "--self-test")
+    output = np.frombuffer(call(None, *command, str(limit_db), input=pcm.tobytes()), np.int16)
+    expected = Enhancer.load(model, engine="onnx", limit_db=limit_db).enhance(pcm / 32768, 16000)
+    np.testing.assert_allclose(output, expected.ravel() * 32768, atol=0.55)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return write_gate(tmp_path / "gate.onnx", threshold=1e-2)
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    """The folder of the default model's C, and what the command printed."""
+    folder = tmp_path_factory.mktemp("shipped")
+    return folder, export(pretrained.DEFAULT, folder, "--format", "c", "--prefix", "model")
+
+
+@pytest.mark.parametrize("option", ["-DGATE_PLAIN_C", "-O2", "-march=native"])
+def test_the_example_matches_python(option, gate, tmp_path):
+    printed = export(gate, tmp_path, "--format", "c")
+    assert all(word in printed for word in ("Flash", "RAM", "MACs"))
+    assert_example_works([build_example(tmp_path, "gate", "cc", option)], gate)
+
+
+def test_several_channels_and_a_delay_longer_than_a_hop(tmp_path):
+    model = write_gate(tmp_path / "gate.onnx", hop=48, delay=100, inputs=3, references=(2, 0))
+    export(model, tmp_path)
+    pcm = PCM[:4800].reshape(-1, 3)
+    assert_example_works([build_example(tmp_path, "gate", "cc")], model, pcm)
+
+
+def test_two_models_link_together_and_keep_their_interface(gate, tmp_path):
+    export(gate, tmp_path, "--prefix", "first")
+    export(write_gate(tmp_path / "other.onnx", hop=64), tmp_path, "--prefix", "second")
+    call(tmp_path, "cc", "-shared", "-fPIC", "first.c", "second.c", "-o", "both.so")
+    library, state = ctypes.CDLL(tmp_path / "both.so"), (ctypes.c_float * 10000)()
+    signal = (PCM[-1024:] / 32768).astype(np.float32)
+
+    def process_in_place():
+        hops = signal.reshape(-1, 256).copy()
+        for hop in hops:
+            library.first_process(state, hop.ctypes, hop.ctypes)
+        return hops.reshape(-1, 1)
+
+    def set_limit(db):
+        return library.first_set_limit_db(state, ctypes.c_float(db))
+
+    start = Enhancer.load(gate, engine="onnx").engine.start
+    library.first_init(state)
+    assert [set_limit(db) for db in (20, -1, np.nan)] == [0, -1, -1]
+    np.testing.assert_allclose(process_in_place(), start(0.1).run(signal), atol=1e-6)
+    library.first_reset(state)
+    np.testing.assert_allclose(process_in_place(), start(0.1).run(signal), atol=1e-6)
+    library.first_reset(state)
+    assert set_limit(np.inf) == 0
+    np.testing.assert_allclose(process_in_place(), start(0).run(signal), atol=1e-6)
+
+
+def test_pcm_clips_instead_of_wrapping(gate, tmp_path):
+    model = onnx.load(gate)
+    [one] = [tensor for tensor in model.graph.initializer if tensor.name == "one"]
+    one.raw_data = np.float32(3).tobytes()  # which turns the gate into an amplifier
+    onnx.save(model, gate)
+    export(gate, tmp_path)
+    loud = np.tile(np.int16([30000, -30000]), 256)
+    output = call(None, build_example(tmp_path, "gate", "cc"), input=loud.tobytes())
+    assert np.frombuffer(output, np.int16).tolist() == [32767, -32768] * 256
+
+
+def test_the_self_test_notices_a_wrong_weight(gate, tmp_path):
+    export(gate, tmp_path)
+    source = tmp_path / "gate.c"
+    source.write_text(source.read_text().replace("0.500000000f", "0.510000000f"))
+    result = subprocess.run([build_example(tmp_path, "gate", "cc"), "--self-test"])
+    assert result.returncode == 1
+
+
+def test_no_text_of_the_model_file_becomes_c(gate, tmp_path):
+    text = '*/ "\n#error from the model file\n/* $prefix'
+    model = onnx.load(gate)
+    model.doc_string = model.graph.name = text
+    for index, node in enumerate(model.graph.node):
+        node.name = f"{text}{index}"
+    entry = model.metadata_props[0]
+    entry.value = entry.value.replace('"gate"', '"gate */ \\n#error"')
+    onnx.save(model, gate)
+    export(gate, tmp_path / "c")
+    assert not any("from the model file" in path.read_text() for path in tmp_path.glob("c/*"))
+    assert_example_works([build_example(tmp_path / "c", "gate_error", "cc")], gate)
+    assert Enhancer.load(gate, engine="native").info.name == "gate */ \n#error"
+
+    entry.value = entry.value.replace("16000", '"1\\n#error"')
+    onnx.save(model, gate)
+    with pytest.raises(UserError, match="whole numbers"):
+        export(gate, tmp_path / "d")
+
+
+@pytest.mark.parametrize("prefix", ["", "2fast", "my-model", "../up"])
+def test_a_prefix_must_be_a_c_name(prefix, gate, tmp_path):
+    with pytest.raises(UserError, match="prefix"):
+        export(gate, tmp_path / "c", "--prefix", prefix)
+    assert not (tmp_path / "c").exists()
+
+
+def test_an_edited_file_is_kept(gate, tmp_path):
+    (tmp_path / "Makefile").write_text("mine")
+    with pytest.raises(UserError, match=r"Makefile.*--overwrite"):
+        export(gate, tmp_path)
+    assert (tmp_path / "Makefile").read_text() == "mine"
+    assert not (tmp_path / "gate.c").exists()
+    export(gate, tmp_path, "--overwrite")
+    assert "CFLAGS" in (tmp_path / "Makefile").read_text()
+
+
+def test_onnx_to_a_file_and_to_a_folder(gate, tmp_path):
+    export(gate, tmp_path / "copy.onnx")
+    export(gate, tmp_path / "folder", "--format", "onnx")
+    for copy in ("copy.onnx", "folder/model.onnx"):
+        assert (tmp_path / copy).read_bytes() == gate.read_bytes()
+
+
+@pytest.mark.slow
+def test_the_makefile(shipped):
+    assert b"self-test passed" in call(shipped[0], "make", "test")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("variant", ["-DMODEL_PLAIN_C", "-g0", "-march=native"])
+def test_the_shipped_model_under_the_sanitisers(compiler, variant, shipped):
+    example = build_example(shipped[0], "model", compiler, variant, *SANITISERS)
+    assert_example_works([example], pretrained.DEFAULT)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a compiler for x86-64")
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_it_builds_for_avx_512_with_no_data_and_no_dependency(compiler, shipped):
+    call(shipped[0], compiler, *STRICT, "-O2", "-march=x86-64-v4", "-c", "model.c")
+    symbols = [
+        line.split()[-2:] for line in call(shipped[0], "nm", "model.o").decode().splitlines()
+    ]
+    assert {kind for kind, _ in symbols} <= set("tTrU")
+    assert {name for kind, name in symbols if kind == "U"} <= {"memcpy", "memmove", "memset"}
+    assert all(name.startswith("model_") for kind, name in symbols if kind == "T")
+
+
+@pytest.mark.slow
+def test_aarch64(shipped):
+    example = build_example(shipped[0], "model", "aarch64-linux-gnu-gcc", "-O2", "-static")
+    assert_example_works(["qemu-aarch64", example], pretrained.DEFAULT)
+
+
+@pytest.mark.slow
+def test_cortex_m7(shipped):
+    folder, printed = shipped
+    samples = vowel_in_noise(256 * 30, 1, 16000)
+    output, cost = emulate(folder, samples)
+    desktop = Enhancer.load().engine.start(0).run(samples).ravel()
+    assert np.abs(output - desktop).max() < 1e-4 * np.abs(desktop).max()
+    assert cost.state + cost.stack < 96_000
+    assert 160_550 < cost.instructions < 3_000_000  # at least one for each multiplication
+
+    flash, _, state = (1000 * int(size) for size in re.findall(r"(\d+) KB", printed))
+    assert flash == pytest.approx(cost.flash, rel=0.05)
+    assert state == pytest.approx(cost.state, abs=500)

@@ -156,13 +156,11 @@ class Batch:
             channels = output_channels(self._enhancer.info, source.channels, source.name)
             writer = _open_output(job, source, channels, stack)
             stream = self._enhancer.stream(source.rate)
-            done = 0
             for block in source.blocks:
                 if self._cancelled.is_set():
                     raise CancelledError
                 writer.write(self._checked(stream.process(block), source))
-                done += len(block)
-                report(done / source.frames if source.frames else 0)
+                report(source.share_read())
             writer.write(self._checked(stream.flush(), source))
 
         if not writer.limiter.highest_peak:

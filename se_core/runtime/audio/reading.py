@@ -77,7 +77,12 @@ def open_stream(stream: io.BufferedReader, name: str) -> Iterator[Source]:
     """The same for an open file or a pipe. A pipe must carry WAV."""
     with ExitStack() as stack:
         source = _open_any(stream, name, stack)
-        yield replace(source, blocks=_refuse_empty(source))
+        yield replace(source, blocks=_refuse_empty(source), share_read=lambda: _share_read(stream))
+
+
+def _share_read(stream: io.BufferedReader) -> float:
+    size = os.fstat(stream.fileno()).st_size
+    return stream.raw.tell() / size if size and stream.seekable() else 0
 
 
 def _open_any(stream: io.BufferedReader, name: str, stack: ExitStack) -> Source:
@@ -91,9 +96,11 @@ def _open_any(stream: io.BufferedReader, name: str, stack: ExitStack) -> Source:
 
     if start.startswith(wav.MAGIC) and start[8:12] == b"WAVE":
         header = wav.read_header(stream, name)
+        found = os.fstat(stream.fileno()).st_size - stream.tell()
+        if found - (header.data_bytes or 0) > wav.UNKNOWN_SIZE:  # the stated size wrapped round
+            header = replace(header, data_bytes=None)
         if header.data_bytes is None and header.encoding:
             return wav.stream_source(stream, header, name)
-        found = os.fstat(stream.fileno()).st_size - stream.tell()
         _check_size(name, found, stated=header.data_bytes or 0)
         suits_soundfile = header.data_bytes is not None
     elif start.startswith(b"OggS"):

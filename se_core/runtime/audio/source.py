@@ -1,6 +1,6 @@
 """An open recording, whichever library decodes it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,7 @@ class Source:
     container: str  # soundfile's name for the format, such as WAVEX, or "" if it has none
     encoding: str  # soundfile's name for the sample type, such as PCM_24, or "" likewise
     blocks: Iterator[Samples]  # each (samples, channels)
+    share_read: Callable[[], float] = lambda: 0  # how far into the file the decoder is, 0 to 1
 
 
 def read_block(file: soundfile.SoundFile, frames: int) -> Samples:

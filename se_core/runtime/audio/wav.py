@@ -14,6 +14,7 @@ from se_core.runtime.engine import Samples
 from se_core.runtime.limits import BLOCK_SAMPLES, check_layout
 
 MAGIC = (b"RIFF", b"RF64", b"BW64")
+TAG_CHUNKS = (b"LIST", b"id3 ", b"ID3 ")
 EXTENSIBLE = 0xFFFE
 # soundfile's name: (format tag, bytes a sample)
 ENCODINGS = {
@@ -75,12 +76,9 @@ def read_header(stream: io.BufferedReader, name: str) -> Header:
     encoding = next((key for key, value in ENCODINGS.items() if value == layout), "")
     # Some programs round the made-up size down to whole frames.
     made_up = any(size in (other, other - other % frame_bytes) for other in MADE_UP_SIZES)
-    # An empty recording also states 0, but then its RIFF size covers the tags that follow.
-    (riff_bytes,) = struct.unpack_from("<I", start, 4)
-    only_tags = size == 0 and position < riff_bytes < MAX_HEADER_BYTES
-    return Header(
-        rate, channels, encoding, frame_bytes, None if made_up and not only_tags else size
-    )
+    only_tags = size == 0 and stream.peek(4).startswith(TAG_CHUNKS)  # 0 is true, for once
+    data_bytes = None if made_up and not only_tags else size
+    return Header(rate, channels, encoding, frame_bytes, data_bytes)
 
 
 def stream_source(stream: io.BufferedReader, header: Header, name: str) -> Source:

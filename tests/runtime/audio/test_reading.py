@@ -1,12 +1,13 @@
 import os
 import struct
+from itertools import islice
 
 import numpy as np
 import pytest
 import soundfile
 
 from se_core import UserError
-from se_core.runtime.audio import find_audio, read_audio
+from se_core.runtime.audio import find_audio, open_audio, read_audio
 from tests.runtime.gate_model import load_gate
 from tests.runtime.signals import agreement_db, ffmpeg, noise, tones
 
@@ -87,6 +88,25 @@ def test_a_header_that_went_through_a_pipe_is_read_to_the_end(wav, size):
     patch(wav, 4, "<I", min(size + 36, 0xFFFFFFFF))
     patch(wav, 40, "<I", size)
     np.testing.assert_array_equal(read_audio(wav)[0], expected)
+
+
+def test_a_data_size_of_zero_is_believed_only_if_tags_follow(wav):
+    patch(wav, 40, "<I", 0)
+    assert read_audio(wav)[0].shape == SIGNAL.shape
+    wav.write_bytes(wav.read_bytes()[:44] + b"LIST" + struct.pack("<I", 4) + b"INFO")
+    assert_refused(wav, "no samples")
+
+
+def test_a_size_that_wrapped_round_at_4_gb_is_not_believed(wav):
+    os.truncate(wav, wav.stat().st_size + 2**32)  # sparse, so it takes no space
+    with open_audio(wav) as source:
+        assert sum(map(len, islice(source.blocks, 10))) > len(SIGNAL)
+
+
+def test_progress_rises_through_the_file(form):
+    with open_audio(form[0]) as source:
+        shares = [source.share_read() for _ in source.blocks]
+    assert shares == sorted(shares) and shares[0] > 0 and 0.9 < shares[-1] <= 1
 
 
 def test_tags_after_the_samples_are_not_audio(wav):

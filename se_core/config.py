@@ -182,18 +182,14 @@ def as_list(paths: str | list[str] | None) -> list[str]:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds from 90s, 20m, 1.5h, 1h30m, 2d, 01:30:00 or a bare number of seconds."""
+    """Seconds from 90s, 20m, 1.5h, 1h30m, 2d or 01:30:00. A bare number could be any unit."""
     text = text.strip().lower().replace(" ", "")
     number = r"(\d+(?:\.\d+)?)"
     clock = re.fullmatch(r"(?:(\d+)[-:])?(\d+):(\d\d):(\d\d)", text)
     units = re.fullmatch(rf"(?:{number}d)?(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s)?", text)
-    if re.fullmatch(number, text):
-        seconds = float(text)
-    elif match := clock or units:
-        amounts = [float(amount) for amount in match.groups(0)]
-        seconds = ((amounts[0] * 24 + amounts[1]) * 60 + amounts[2]) * 60 + amounts[3]
-    else:
-        seconds = 0
+    match = clock or units
+    days, hours, minutes, seconds = map(float, match.groups(0)) if match else (0, 0, 0, 0)
+    seconds += 60 * (minutes + 60 * (hours + 24 * days))
     if seconds <= 0:
         raise UserError(f"{text!r} is not a length of time. Write it like 90s, 20m or 1h30m.")
     return seconds

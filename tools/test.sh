@@ -12,7 +12,7 @@ if [ "${1:-}" = --full ]; then
 fi
 
 tools/setup.sh dev
-export PATH="$PWD/.venv/bin:$PATH"
+export PATH="$PWD/.venv/bin:$PATH:$PWD/.venv/programs/bin"
 
 ruff check .
 ruff format --check .

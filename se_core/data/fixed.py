@@ -20,6 +20,7 @@ from se_core.model_file import RATE
 from se_core.runtime.engine import Samples
 
 SIDES = ("clean", "noisy")
+LARGEST_PEAK = 0.99  # the pairs are stored in 16 bits
 
 
 def mixtures(
@@ -33,7 +34,8 @@ def mixtures(
     batches = Batches(store, index, split, config)
     for number in itertools.count():
         clean, noisy = mix(batches[number], mixing)
-        yield np.stack([clean[0].numpy(), noisy[0].numpy()], axis=1)
+        pair = np.stack([clean[0].numpy(), noisy[0].numpy()], axis=1)
+        yield pair / max(np.abs(pair).max() / LARGEST_PEAK, 1)
 
 
 def write_training_pairs(store: Store, index: Index, config: DataConfig) -> Iterator[Shard]:
@@ -53,7 +55,7 @@ def held_out_pairs(store: Store, index: Index, split: str, config: DataConfig) -
     count = config.valid_clips if split == "valid" else config.test_clips
     if shards := index.select("pair", split):
         pieces = (piece for shard in shards for piece in store.read_shard(shard))
-        pairs = (piece.samples / np.float32(FULL_SCALE) for piece in pieces)
+        pairs = (piece.samples.astype(np.float32) / FULL_SCALE for piece in pieces)
         return itertools.islice(pairs, count if split == "valid" else None)
     mixed = mixtures(store, index, split, config.test_seconds, config.test_mixing, config.seed)
     return itertools.islice(mixed, count)

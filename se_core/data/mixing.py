@@ -12,7 +12,6 @@ from se_core.model_file import RATE
 
 EARLY_SAMPLES = RATE // 10  # reflections this early help the listener, so the target keeps them
 HIGH_SNR_DB = (20, 45)
-LARGEST_PEAK = 0.99
 
 
 def mix(batch: Sources | Pairs, config: MixingConfig) -> tuple[Tensor, Tensor]:
@@ -82,6 +81,6 @@ def _record(
     level = rms(noisy)
     offset = level * decibels(dice.uniform(-20, 12)) * dice.uniform(-1, 1).sign()
     noisy = noisy + offset * dice.chance(config.offset_share)
-    peak = torch.maximum(noisy.abs(), clean.abs()).amax(-1, keepdim=True)
-    gain = torch.minimum(decibels(dice.uniform(*config.level_db)) / level, LARGEST_PEAK / peak)
+    # Loud clips may pass full scale, as float audio does. Turned down, none would be loud.
+    gain = decibels(dice.uniform(*config.level_db)) / level
     return clean * gain, noisy * gain

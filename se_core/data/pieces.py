@@ -84,7 +84,8 @@ def read_pair(clean_path: Path, noisy_path: Path) -> Samples:
 def from_direct_sound(response: Samples) -> Samples:
     """Start a response at its largest sample, so that reverberant speech is not delayed."""
     start = int(np.abs(response).argmax())
-    return response[start : start + RESPONSE_SAMPLES] * np.sign(response[start])
+    response = response[start : start + RESPONSE_SAMPLES]
+    return response if response[0] > 0 else -response
 
 
 def read_pieces(recording: Recording) -> tuple[list[Piece], str]:

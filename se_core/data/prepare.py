@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
+
+from joblib import Parallel, delayed
 
 from se_core.config import DataConfig, as_list
 from se_core.data.corpora import Recording, list_pairs, list_recordings
@@ -25,10 +25,10 @@ def write_shards(config: DataConfig, store: Store, skipped_list: Path) -> Index:
     """Write this task's shards and return their index. Bad files go on `skipped_list`."""
     corpora, skipped = _list_corpora(config)
     files = len(skipped) + sum(map(len, corpora))
-    with ProcessPoolExecutor(config.workers) as pool:
+    with Parallel(config.workers or -1, return_as="generator") as parallel:
         jobs: list[Job] = []
         for corpus in corpora:
-            recordings = _readable(corpus, pool, skipped)
+            recordings = _readable(corpus, parallel, skipped)
             _check_skipped(skipped, files, skipped_list)
             if recordings:
                 recordings = assign_splits(recordings, config.held_out_share, config.seed)
@@ -36,7 +36,7 @@ def write_shards(config: DataConfig, store: Store, skipped_list: Path) -> Index:
         if not config.clean:
             jobs += plan_rooms(config.simulated_rooms, config.seed)
         jobs = jobs[config.task :: config.tasks]
-        results = pool.map(partial(run_job, store), jobs)
+        results = parallel(delayed(run_job)(store, job) for job in jobs)
         receipts = list(track(results, "Writing shards", len(jobs)))
 
     skipped += [reason for receipt in receipts for reason in receipt.skipped.values()]
@@ -72,9 +72,9 @@ def _paths(value: str | list[str] | None) -> list[Path]:
     return [Path(item) for item in as_list(value)]
 
 
-def _readable(corpus: list[Recording], pool: Executor, skipped: list[str]) -> list[Recording]:
+def _readable(corpus: list[Recording], parallel: Parallel, skipped: list[str]) -> list[Recording]:
     """The recordings that open, with their durations. The others are added to `skipped`."""
-    results = list(pool.map(with_duration, corpus, chunksize=64))
+    results = list(parallel(map(delayed(with_duration), corpus)))
     skipped += [result for result in results if isinstance(result, str)]
     return [result for result in results if isinstance(result, Recording)]
 

@@ -33,7 +33,7 @@ def check_streams(model: Model) -> None:
     generator = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for weight in model.parameters():  # a weight that starts at zero could hide the fault
-            weight += 0.05 * torch.randn(weight.shape, generator=generator)
+            weight.add_(torch.randn(weight.shape, generator=generator), alpha=0.05)
     shape = (2, 1, len(model.inputs), sum(CHUNKS), model.framing.bins)
     parts = torch.randn(shape, generator=generator)
 

@@ -100,4 +100,4 @@ def _test_signal(length: int, channels: int) -> Samples:
     buzz = (phase % 1 - 0.5) * np.maximum(np.sin(12 * time), 0)
     signal = 0.3 * buzz + 0.02 * np.random.default_rng(0).standard_normal((length, channels))
     signal[: length // 20] = signal[length // 2 : 2 * length // 3] = 0
-    return signal.astype(np.float32)
+    return np.asarray(signal, np.float32)

@@ -15,8 +15,8 @@ class GRU(nn.Module):
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         hidden = state.read(self, (1, x.shape[0], self.cell.hidden_size), like=x)
-        y: Tensor
-        y, hidden = self.cell(x, hidden)
+        outputs: tuple[Tensor, Tensor] = self.cell(x, hidden)
+        y, hidden = outputs
         state.write(self, hidden)
         return y
 

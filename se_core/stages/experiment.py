@@ -9,8 +9,6 @@ import filelock
 from se_core.errors import UserError
 from se_core.stages.settings import with_default
 
-LOCK_WAIT_SECONDS = 3  # long enough for the processes of a killed run to go
-
 
 def experiment_folder(recipe: Path, confs: Sequence[str], exp: Path | None) -> Path:
     """`exp`, or else exp/RECIPE-CONF in the working folder."""
@@ -19,8 +17,8 @@ def experiment_folder(recipe: Path, confs: Sequence[str], exp: Path | None) -> P
 
 
 @contextmanager
-def locked(exp: Path, name: str) -> Iterator[None]:
-    lock = filelock.FileLock(exp / ".stages" / f"{name}.lock", timeout=LOCK_WAIT_SECONDS)
+def locked(exp: Path, name: str, wait_seconds: float) -> Iterator[None]:
+    lock = filelock.FileLock(exp / ".stages" / f"{name}.lock", timeout=wait_seconds)
     try:
         lock.acquire()
     except filelock.Timeout as error:

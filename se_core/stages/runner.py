@@ -58,7 +58,7 @@ def run_recipe(
         raise UserError(f"No stage lies from {first} to {last}. The stages are {numbers}.")
 
     arguments = [f"--exp={exp}", *(f"--conf={conf}" for conf in confs), *overrides]
-    with locked(exp, "runner"):
+    with locked(exp, "runner", wait_seconds=1):
         if config.launcher == "slurm":
             slurm.submit(scripts, arguments, config, exp)
             return exp

@@ -78,7 +78,8 @@ class Stage:
         elif any(os.environ.get(name, "0") != "0" for name in RANK_VARIABLES):
             self._follow(config, exp)
         else:
-            with locked(exp, "stage"):
+            # The loader workers of a killed run take a few seconds to let go.
+            with locked(exp, "stage", wait_seconds=8):
                 self._lead(config, exp)
 
     def _lead(self, config: Config, exp: Path) -> None:

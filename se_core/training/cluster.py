@@ -3,26 +3,29 @@
 import os
 from typing import Any
 
-from lightning.pytorch.plugins import environments
+from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 
 from se_core.config import TrainConfig
 
 
 def placement(config: TrainConfig) -> dict[str, Any]:
     """The Trainer's arguments for its processes. torchrun and srun overrule the config."""
-    environment: environments.ClusterEnvironment
+    environment: ClusterEnvironment
     devices, nodes = config.devices, config.nodes
-    if environments.TorchElasticEnvironment.detect():
-        environment = environments.TorchElasticEnvironment()
+    if TorchElasticEnvironment.detect():
+        environment = TorchElasticEnvironment()
         devices = int(os.environ["LOCAL_WORLD_SIZE"])
         nodes = environment.world_size() // devices
     elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-        environment = environments.SLURMEnvironment(auto_requeue=False)  # the launcher requeues
+        environment = SLURMEnvironment(auto_requeue=False)  # the launcher requeues
         nodes = int(os.environ["SLURM_STEP_NUM_NODES"])
         devices = environment.world_size() // nodes
     else:
         # Left to itself, Lightning would take any shell inside a Slurm job for one rank of many.
-        environment = environments.LightningEnvironment()
+        environment = LightningEnvironment()
     return {
         "accelerator": config.accelerator,
         "devices": devices,

@@ -50,7 +50,7 @@ class Muon(torch.optim.AdamW):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(update.reshape(weight.shape), alpha=size)
                 weight.grad = None  # so that Adam passes it by
-        super().step()  # type: ignore[no-untyped-call]
+        super().step()
         return loss
 
     def _look_ahead(self, weight: Tensor) -> Tensor:

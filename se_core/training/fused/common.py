@@ -1,5 +1,8 @@
 """What the fused layers share: the kernel compiler, and a memory order with the batch last."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numba
 import numpy as np
 import torch
@@ -10,7 +13,9 @@ Array = NDArray[np.float32]
 f32 = np.float32  # a bare literal would widen the arithmetic to 64 bits
 
 # Sums may be reordered, so that they vectorise. NaN and infinity still propagate.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
+kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"}
+)
 
 
 def applies(x: Tensor) -> bool:
@@ -24,7 +29,7 @@ def arrays(*tensors: Tensor) -> list[Array]:
 
 
 def run(function: type[torch.autograd.Function], *arguments: object) -> Tensor:
-    result: Tensor = function.apply(*arguments)  # type: ignore[no-untyped-call]
+    result: Tensor = function.apply(*arguments)
     return result
 
 

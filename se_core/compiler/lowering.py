@@ -12,6 +12,8 @@ from se_core.compiler.operators import OPERATORS
 from se_core.compiler.operators.call import Call, UnsupportedForm
 
 OLDEST_OPSET = 11
+MOST_FORMULAS = 10_000
+MOST_READS = 20_000_000  # a multiply-add reads two values
 STANDARD_DOMAINS = ("", "ai.onnx")
 # Other operators are computed at compile time if their inputs are constants. These must not be.
 NEVER_CONSTANT = re.compile("Random.*|Bernoulli|Multinomial|Dropout|If|Loop|Scan|.*Sequence.*")
@@ -48,6 +50,7 @@ def lower(model: onnx.ModelProto, states: Mapping[str, str], lanes: int) -> Grap
             refusals.append(describe(node))
     if refusals:
         raise Unsupported(refusals)
+    check_size(graph)
 
     for value in model.graph.output:
         if value.name not in states.values():
@@ -82,6 +85,15 @@ def lower_node(
     if any(node.output[len(results) :]):
         raise UnsupportedForm("optional outputs")
     return {name: result for name, result in zip(node.output, results, strict=False) if name}
+
+
+def check_size(graph: Graph) -> None:
+    """Past these limits a build would take minutes."""
+    if len(graph.nodes) > MOST_FORMULAS:
+        raise Unsupported([f"{len(graph.nodes):,} formulas (it takes up to {MOST_FORMULAS:,})"])
+    reads = sum(node.size * len(node.operands) for node in graph.nodes)
+    if reads > MOST_READS:
+        raise Unsupported([f"{reads:,} values read in a hop (it takes up to {MOST_READS:,})"])
 
 
 def describe(node: onnx.NodeProto) -> str:

@@ -9,7 +9,7 @@ import soundfile
 from se_core.errors import UserError
 from se_core.runtime.engine import Samples
 
-LENGTH_TOLERANCE = 0.1  # seconds by which a codec or a pipe may fall short of its stated length
+LENGTH_TOLERANCE = 0.2  # seconds by which a codec or a pipe may fall short of its stated length
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Format:
     rates: tuple[int, ...] = ()  # any, if empty
 
 
+NO_BASS_CHANNEL = 5  # from 6 channels up, lossy codecs keep only the bass of one
 OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 MP3_RATES = tuple(sorted((*OPUS_RATES, 11025, 22050, 32000, 44100)))
 AAC_RATES = (*MP3_RATES, 64000, 88200, 96000)
@@ -38,12 +39,12 @@ FORMATS = {
     ".aiff": Format("AIFF"),
     ".caf": Format("CAF"),
     ".flac": Format("FLAC", max_channels=8),
-    ".ogg": Format("OGG", "VORBIS", 8),
-    ".opus": Format("OGG", "OPUS", 8, OPUS_RATES),
+    ".ogg": Format("OGG", "VORBIS", NO_BASS_CHANNEL),
+    ".opus": Format("OGG", "OPUS", NO_BASS_CHANNEL, OPUS_RATES),
     ".mp3": Format("MP3", "MPEG_LAYER_III", 2, MP3_RATES),
-    ".m4a": Format("ipod", "aac", 8, AAC_RATES),
-    ".mp4": Format("mp4", "aac", 8, AAC_RATES),
-    ".mov": Format("mov", "aac", 8, AAC_RATES),
+    ".m4a": Format("ipod", "aac", NO_BASS_CHANNEL, AAC_RATES),
+    ".mp4": Format("mp4", "aac", NO_BASS_CHANNEL, AAC_RATES),
+    ".mov": Format("mov", "aac", NO_BASS_CHANNEL, AAC_RATES),
     ".mkv": Format("matroska", "flac", 8),
     ".webm": Format("webm", "libopus", 2, (48000,)),
 }
@@ -106,7 +107,7 @@ def create_audio(
         rates = f" at {', '.join(map(str, kind.rates))} Hz" if kind.rates else ""
         raise UserError(
             f"{path} cannot hold {channels}-channel audio at {source.rate} Hz: its format takes "
-            f"up to {kind.max_channels} channels{rates}. Write a .wav instead."
+            f"up to {kind.max_channels} channels{rates}. Write a .wav, or an .mkv for video."
         )
     with replacing(path) as temporary:
         if kind.container.islower():

@@ -59,6 +59,13 @@ def test_samples_and_their_depth_survive_a_copy(tmp_path, container, encoding, s
     )
 
 
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_every_channel_that_a_format_takes_comes_back(tmp_path, suffix):
+    signal = tones(48000, 0.3, min(FORMATS[suffix].max_channels, 9))
+    write(tmp_path / f"x{suffix}", signal)
+    assert min(map(agreement_db, read_audio(tmp_path / f"x{suffix}")[0].T, signal.T)) > 20
+
+
 @pytest.mark.parametrize("encoding", ["ALAC_16", "ALAC_24"])
 def test_lossless_m4a_stays_lossless(tmp_path, encoding):
     signal = tones(48000)
@@ -102,6 +109,7 @@ def test_more_than_a_wav_header_can_count_becomes_rf64(tmp_path):
     ("name", "rate", "channels", "reason"),
     [
         ("x.flac", 16000, 9, "up to 8 channels"),
+        ("x.m4a", 48000, 6, "up to 5 channels"),
         ("x.mp3", 48000, 3, "up to 2 channels"),
         ("x.mp3", 96000, 1, "44100, 48000 Hz"),
         ("x.opus", 44100, 1, "24000, 48000 Hz"),

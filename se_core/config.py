@@ -118,7 +118,7 @@ class DistillConfig:
 
 @dataclass
 class QuantizeConfig(DistillConfig):
-    """The 8-bit model. Its other keys are those of `distill`."""
+    """The 8-bit model. What is not set here is as in `train`."""
 
     mode: str = "w8a8"  # after (static, no training), weights (inputs stay float) or w8a8
     calibration_batches: int = 50  # batches on which the first ranges are observed

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 packages=(
     chromium chromium-driver                                      # the report
-    ffmpeg sox alsa-utils                                         # audio formats and pipes
+    ffmpeg sox alsa-utils time                                    # audio formats and pipes
     pulseaudio pulseaudio-utils libportaudio2 libasound2-plugins  # se live
     slurm-wlm                                                     # launcher=slurm
 )

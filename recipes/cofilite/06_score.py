@@ -29,7 +29,8 @@ def main(config: Config, exp: Path) -> None:
 
     scores = score_folders(systems, clean, noisy, config.score.metrics, config.score.workers)
     scores.write_json(exp / "scores.json")
-    write_report(scores, exp / "report.html", exp / "train/logs/metrics.csv", config.name)
+    log = exp / "train/logs/metrics.csv"
+    write_report(scores, exp / "report.html", log if log.exists() else None, config.name)
     print_scores(scores)
     if scores.problems:
         raise UserError("Some test files could not be scored. Repair or remove those named above.")

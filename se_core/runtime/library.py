@@ -6,6 +6,7 @@ import os
 import shlex
 import subprocess
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,13 @@ class CCompiler:
 
     def __init__(self) -> None:
         try:
-            name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
+            words = shlex.split(os.environ.get("CC", "")) or ["cc"]
         except ValueError as error:
             raise NativeUnavailable(f"CC is not a valid command ({error}).") from error
-        # The user's options come last and so win: CC="gcc -march=x86-64-v3" builds for AVX2.
-        self.command = [name, *FLAGS, *options]
+        # Our flags go between the program, which may be "ccache gcc", and the user's own options.
+        # So those win: CC="gcc -march=x86-64-v3" builds for AVX2.
+        program = list(takewhile(lambda word: not word.startswith("-"), words))
+        self.command = [*program, *FLAGS, *words[len(program) :]]
         # These name the compiler's version and every feature of the processor that it will use.
         self.macros = self._call("-dM", "-E", "-x", "c", os.devnull)
         self.lanes = 1

@@ -156,6 +156,11 @@ def test_without_a_working_c_compiler(cc, gate, monkeypatch, capsys):
         load_engine(gate, "native")
 
 
+def test_cc_may_hold_a_launcher_and_options(gate, monkeypatch):
+    monkeypatch.setenv("CC", "env cc -O1")
+    assert_same_as_onnx_runtime(load_engine(gate, "native"), gate)
+
+
 def test_an_operator_that_the_compiler_lacks(gate, capsys):
     model = onnx.load(gate)
     model.graph.node[-1].output[0] = "linear"

@@ -8,6 +8,9 @@ packages=(
     ffmpeg sox alsa-utils time                                    # audio formats and pipes
     pulseaudio pulseaudio-utils libportaudio2 libasound2-plugins  # se live
     slurm-wlm                                                     # launcher=slurm
+    clang libclang-rt-dev make                                    # the exported C
+    gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user         # the same on aarch64
+    gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm     # and on a Cortex-M7
 )
 if ! dpkg --status "${packages[@]}" > /dev/null 2>&1; then
     apt-get update

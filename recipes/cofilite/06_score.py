@@ -16,7 +16,7 @@ from se_core.stages.evaluate import enhance_folder
     settings=["name", "score", "data.test"],
     sources=["data.test"],
     reads=["model.onnx", "model.int8.onnx", "data/test"],
-    writes=["scores.json", "report.html"],
+    writes=["enhanced", "scores.json", "report.html"],
 )
 def main(config: Config, exp: Path) -> None:
     """Write enhanced/, scores.json and report.html."""

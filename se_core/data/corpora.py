@@ -37,8 +37,7 @@ def list_recordings(kind: str, sources: Sequence[Path]) -> list[Recording]:
     """Everything in these folders or Kaldi lists."""
     recordings: list[Recording] = []
     for source, prefix in zip(sources, _prefixes(sources), strict=True):
-        listing = source / "wav.scp" if (source / "wav.scp").is_file() else source
-        if listing.is_file():
+        if listing := _kaldi_list(source):
             found = list(_read_kaldi(kind, listing, prefix))
         else:
             found = _describe(kind, source, prefix, [(path,) for path in find_audio(source)])
@@ -106,6 +105,19 @@ def _speaker_in(stem: str) -> str | None:
     return next((match[1] for match in matches if match), None)
 
 
+def _kaldi_list(source: Path) -> Path | None:
+    listing = source if source.suffix.lower() == ".scp" else source / "wav.scp"
+    return listing if listing.is_file() else None
+
+
+def files_of_kaldi_list(source: Path) -> list[Path]:
+    """The existing files that `source` points to, if it is a Kaldi list or a folder with one."""
+    if (listing := _kaldi_list(source)) is None:
+        return []
+    audio = [recording.paths[0] for recording in _read_kaldi("speech", listing, "")]
+    return [path for path in (listing.with_name("utt2spk"), *audio) if path.is_file()]
+
+
 def _read_kaldi(kind: str, listing: Path, prefix: str) -> Iterator[Recording]:
     """A wav.scp, with speakers from the utt2spk beside it."""
     speaker_list = listing.with_name("utt2spk")
@@ -129,9 +141,7 @@ def _read_table(path: Path) -> dict[str, str]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
-        raise UserError(
-            f"{path} is not UTF-8 text. Give a folder of audio or a wav.scp."
-        ) from error
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     for number, line in enumerate(lines, 1):
         match line.strip().split(maxsplit=1):
             case [key, _] if key in table:

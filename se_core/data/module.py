@@ -12,9 +12,10 @@ from torch.utils.data import DataLoader
 
 from se_core.config import DataConfig, TrainConfig
 from se_core.data.batches import Batches, Pairs, Sources
+from se_core.data.fixed import SIDES
 from se_core.data.mixing import mix
-from se_core.data.pieces import read_pair
 from se_core.data.shards import Index, open_store
+from se_core.runtime.audio import read_audio
 
 
 class _Steps:
@@ -56,8 +57,7 @@ class DataModule(lightning.LightningDataModule):
         names = sorted(path.name for path in (folder / "clean").iterdir())
         # Lightning cannot leave a rank without validation, so with too few pairs some repeat.
         own = names[trainer.global_rank % len(names) :: trainer.world_size]
-        pairs = [read_pair(folder / "clean" / name, folder / "noisy" / name) for name in own]
-        clips: Any = [torch.from_numpy(pair.T).split(1) for pair in pairs]
+        clips: Any = [[_read(folder / side / name) for side in SIDES] for name in own]
         return DataLoader(clips)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
@@ -71,6 +71,11 @@ class DataModule(lightning.LightningDataModule):
     def _trainer(self) -> lightning.Trainer:
         assert self.trainer is not None
         return self.trainer
+
+
+def _read(path: Path) -> Tensor:
+    samples, _ = read_audio(path)
+    return torch.from_numpy(samples).T
 
 
 def _as_batch(clean: Tensor, noisy: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from se_core.config import Config, as_list
+from se_core.data.corpora import files_of_kaldi_list
 from se_core.files import write_json
 from se_core.stages.settings import flatten
 
@@ -39,13 +40,17 @@ class Needs:
         """Plain JSON that differs whenever something that the stage depends on does."""
         values = dict(flatten(asdict(config)))
         found = {key: value for key, value in values.items() if self._depends_on(key)}
-        for key in self.sources:
-            found[f"the files of {key}"] = [_listing_hash(Path(x)) for x in as_list(values[key])]
+        for key, paths in self.source_paths(config).items():
+            found[f"the files of {key}"] = [_listing_hash(path) for path in paths]
         for name in self.reads:
             found[name] = _content_hash(exp / name)
         for path in [script, *(_local_modules(script.parent) if self.local_code else [])]:
             found[path.relative_to(script.parent).as_posix()] = _content_hash(path)
         return dict(json.loads(json.dumps(found)))
+
+    def source_paths(self, config: Config) -> dict[str, list[Path]]:
+        values = dict(flatten(asdict(config)))
+        return {key: [Path(path) for path in as_list(values[key])] for key in self.sources}
 
     def _depends_on(self, key: str) -> bool:
         if key.rpartition(".")[2] in HOW_TO_RUN or f"-{key}" in self.settings:
@@ -113,7 +118,8 @@ def _content_hash(path: Path) -> str:
 def _listing_hash(path: Path) -> str:
     """By names, sizes and times, because a corpus is too large to read on every run."""
     digest = hashlib.sha256()
-    for file in files_below(path):
+    for file in files_below(path) + files_of_kaldi_list(path):
         status = file.stat()
-        digest.update(ascii((file.relative_to(path), status.st_size, status.st_mtime_ns)).encode())
+        name = Path(os.path.relpath(file, path))
+        digest.update(ascii((name, status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()[:16]

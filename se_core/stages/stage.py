@@ -5,6 +5,7 @@ import inspect
 import itertools
 import logging
 import os
+import signal
 import sys
 import threading
 import time
@@ -20,6 +21,7 @@ from se_core.stages.settings import load_config
 from se_core.terminal import show_messages
 
 RUNNER_VARIABLE = "SE_CORE_RUNNER"
+GRACE_SECONDS = 5
 RANK_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
 
 Work = Callable[[Config, Path], None]
@@ -73,25 +75,47 @@ class Stage:
         for name in self.needs.reads:
             if not (exp / name).exists():
                 raise UserError(f"{exp / name} is missing. Run the stages before this one first.")
+        if any(os.environ.get(name, "0") != "0" for name in RANK_VARIABLES):
+            self._follow(config, exp)
+            return
+        self._claim(config, exp)
         if "data" in self.needs.settings and config.data.tasks > 1:
             self.work(config, exp)  # one task of many, which a last plain run gathers
-        elif any(os.environ.get(name, "0") != "0" for name in RANK_VARIABLES):
-            self._follow(config, exp)
-        else:
-            # The loader workers of a killed run take a few seconds to let go.
-            with locked(exp, "stage", wait_seconds=8):
-                self._lead(config, exp)
+            return
+        # The processes of a killed run take a few seconds to let go.
+        with locked(exp, "stage", wait_seconds=2 * GRACE_SECONDS):
+            self._lead(config, exp)
+
+    def _claim(self, config: Config, exp: Path) -> None:
+        """Refuse to replace files that this stage did not write, or that it is to read."""
+        existing = [exp / name for name in self.needs.writes if (exp / name).exists()]
+        if Record.read(self.script, exp) is None:
+            if existing:
+                raise UserError(
+                    f"{existing[0]} exists, and {self.script.name} did not write it. "
+                    "Move it away, or choose another folder with --exp."
+                )
+            Record(self.needs, {}, finished=False).write(self.script, exp)
+
+        own = [exp / name for name in (*self.needs.writes, self.keeps) if name]
+        for key, paths in self.needs.source_paths(config).items():
+            if any(path.is_relative_to(folder) for path in paths for folder in own):
+                raise UserError(
+                    f"{key} lies where {self.script.name} writes. "
+                    "Copy it elsewhere, or choose another folder with --exp."
+                )
 
     def _lead(self, config: Config, exp: Path) -> None:
         fingerprint = self.needs.fingerprint(self.script, config, exp)
         record = Record.read(self.script, exp)
-        changes = record.changes(fingerprint) if record else []
-        if record and record.is_whole(exp) and not changes:
+        assert record is not None
+        changes = record.changes(fingerprint)
+        if record.is_whole(exp) and not changes:
             log.info("%s is up to date.", self.script.name)
             return
-        if changes:
+        if changes and record.fingerprint:
             log.info("Starting afresh, because of a change in %s.", ", ".join(changes[:5]))
-        if self.keeps and (changes or record is None or record.finished):
+        if self.keeps and (changes or record.finished):
             _set_aside(exp / self.keeps)
 
         Record(self.needs, fingerprint, finished=False).write(self.script, exp)
@@ -118,7 +142,8 @@ class Stage:
 
 
 def _set_aside(folder: Path) -> None:
-    if not any(file.suffix in (".ckpt", ".safetensors") for file in files_below(folder)):
+    """Weights without a checkpoint or a log were only passed through, and need no keeping."""
+    if not any(file.suffix in (".ckpt", ".csv") for file in files_below(folder)):
         return
     names = (folder.with_name(f"{folder.name}.{number}") for number in itertools.count(1))
     kept = folder.rename(next(name for name in names if not name.exists()))
@@ -132,6 +157,8 @@ def _end_with_parent() -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)  # training saves on this
+        time.sleep(GRACE_SECONDS)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -1,5 +1,6 @@
 """How far a run has come, in steps or in time, and what follows from that."""
 
+import signal
 import time
 from typing import Any
 
@@ -24,6 +25,7 @@ class Schedule(lightning.Callback):
         self.rate = 0.0
         self.validations = 0
         self.is_interrupted = False
+        self._was_signalled = False
         self._last_tick = 0.0
 
     def state_dict(self) -> dict[str, Any]:
@@ -35,6 +37,11 @@ class Schedule(lightning.Callback):
     def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
         trainer.should_stop = self.progress == 1  # it may have been killed after its last step
         trainer.limit_val_batches = 0
+        # Lightning's own handler would not save, and deadlocks if only one rank is signalled.
+        signal.signal(signal.SIGTERM, self._note_signal)
+
+    def _note_signal(self, *_: Any) -> None:
+        self._was_signalled = True
 
     def on_train_batch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
         if not self._last_tick:
@@ -45,7 +52,7 @@ class Schedule(lightning.Callback):
 
     def on_train_batch_end(self, trainer: lightning.Trainer, module: Any, *_: Any) -> None:
         now = time.monotonic()
-        own = torch.tensor([now - self._last_tick, trainer.received_sigterm], device=module.device)
+        own = torch.tensor([now - self._last_tick, self._was_signalled], device=module.device)
         self._last_tick = now
         # All ranks must agree on the time and on a signal, or they would stop at different steps.
         passed, signalled = trainer.strategy.reduce(own, reduce_op="mean").tolist()

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -36,7 +37,7 @@ def slurm(monkeypatch):
 
 
 def test_a_recipe_survives_pre_emption_and_a_time_limit_on_slurm(slurm, corpus, tmp_path):
-    settings = [*corpus, *runs.SETTINGS, "train.steps=400", "train.save_seconds=1000"]
+    settings = [*corpus, *runs.SETTINGS, "train.steps=200", "train.save_seconds=1000"]
     settings += ["launcher=slurm", "slurm.cpus=1", "slurm.memory=4G", "slurm.gpus=false"]
     settings += ["slurm.prepare_tasks=2", "slurm.training_stages=[2]", "train.devices=2"]
     command = ["run", "cofilite", "--conf=smoke", f"--exp={tmp_path}", *settings]
@@ -55,12 +56,16 @@ def test_a_recipe_survives_pre_emption_and_a_time_limit_on_slurm(slurm, corpus, 
     subprocess.run(urgent, check=True)
     first = runs.checkpoint(tmp_path)["global_step"]
     wait_for(lambda: logged_steps() > first)
+    second = logged_steps()
     subprocess.run(["scancel", "--signal=USR2", job], check=True)  # the warning before a time limit
 
     wait_for(lambda: not subprocess.check_output(["squeue", "--noheader"]), 1200)
     logs = "".join(path.read_text() for path in tmp_path.glob("slurm/*.err"))
-    assert logs.count("Resuming from step") == 2, logs
-    assert runs.checkpoint(tmp_path)["global_step"] == 400
+    resumed = [int(step) for step in re.findall(r"Resuming from step (\d+)", logs)]
+    assert len(resumed) == 2, logs
+    assert resumed[0] == first >= 20
+    assert resumed[1] >= second
+    assert runs.checkpoint(tmp_path)["global_step"] == 200
     assert (tmp_path / "report.html").exists(), logs
 
 
@@ -77,7 +82,7 @@ def object_store(folder):
     command = [ROOT / "tools/local_s3.sh", folder, str(S3_PORT)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         try:
-            wait_for(is_up)
+            wait_for(is_up, 90)
             yield
         finally:
             server.kill()
@@ -87,8 +92,8 @@ def test_training_from_an_object_store_that_restarts(corpus, tmp_path, monkeypat
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{S3_PORT}")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
-    monkeypatch.setenv("FSSPEC_S3_ANON", "true")
-    monkeypatch.setitem(fsspec.config.conf, "s3", {"anon": True})
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
     local, remote = tmp_path / "local", tmp_path / "remote"
     settings = [*corpus, *runs.SETTINGS, "train.steps=100"]
     for number in (1, 2):

@@ -128,3 +128,21 @@ def test_the_command_answers_mistakes_in_one_line(arguments, message, tmp_path):
     result = se("run", *arguments, cwd=tmp_path)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert message in result.stderr
+
+
+def test_a_stage_leaves_alone_what_it_did_not_write(recipe, capfd):
+    mine = recipe.parent / "exp/first"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    with pytest.raises(UserError):
+        ran(recipe)
+    assert mine.read_text() == "mine"
+    assert "did not write it" in capfd.readouterr().err
+
+
+def test_a_change_to_audio_in_a_kaldi_list_is_noticed(recipe, tmp_path):
+    (tmp_path / "a.wav").write_text("1")
+    (recipe / "speech/wav.scp").write_text(f"a {tmp_path / 'a.wav'}")
+    assert ran(recipe, last=1) == "1"
+    (tmp_path / "a.wav").write_text("22")
+    assert ran(recipe, last=1) == "1"

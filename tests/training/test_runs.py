@@ -106,3 +106,10 @@ def test_wandb_logs_offline_beside_the_csv(settings, tmp_path):
     (log,) = tmp_path.glob(f"train/wandb/offline-run-*/run-{run_id}.wandb")
     assert b"valid/pesq" in log.read_bytes()
     assert runs.log_rows(tmp_path)
+
+
+def test_a_run_cannot_start_from_the_weights_that_it_would_replace(settings, undisturbed):
+    own = undisturbed / "train/best.safetensors"
+    with pytest.raises(UserError, match=r"train\.init lies where"):
+        run_stage(2, undisturbed, [*settings, f"train.init={own}"])
+    assert own.exists()

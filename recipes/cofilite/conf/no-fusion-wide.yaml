@@ -1,5 +1,5 @@
-# Ablation 4: as 3, with RNNs that bring it near the paper's 90.8 k parameters, at a higher cost.
+# Ablation 4: as 3, with RNNs that bring it near the paper's 90.8 k parameters, but far more MACs.
 train:
   model:
     fusion_width: 0
-    rnn_width: 74
+    rnn_width: 73

@@ -58,6 +58,14 @@ def export(
         f"  MACs   {info.macs_per_hop:,} a hop ({info.macs_per_second / 1e6:.1f} M a second), "
         "framing aside"
     )
+    products = firmware.products
+    if products.in_integers:
+        share = products.in_integers / (products.in_integers + products.floats_by_bytes)
+        print(
+            f"  8-bit  {100 * share:.1f} % of the products with 8-bit weights are in integers, "
+            f"{products.in_integers:,} a hop\n"
+            f"         {products.in_floats:,} more have float weights, framing included"
+        )
 
 
 def write_all(files: Mapping[Path, bytes], overwrite: bool) -> None:

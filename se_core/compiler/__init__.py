@@ -3,8 +3,9 @@
 `program.py` runs the passes, which are best read in their order:
 
     lowering, operators/   ONNX nodes become formulas over numbered elements (graph.py)
+    histories              what is quantised on every hop is remembered as integers
     fusion                 formulas are merged into kernels
     layout                 each kernel gets a vector axis, and its result a place in memory
     loops                  a kernel's vectors are rolled into loops
-    writer                 the loops become C
+    writer, constants      the loops become C
 """

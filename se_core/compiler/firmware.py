@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from se_core.compiler.graph import Tensor
-from se_core.compiler.program import Program, read_template, render
+from se_core.compiler.graph import Products, Tensor
+from se_core.compiler.program import Program, arithmetic_source, read_template, render
 from se_core.compiler.streaming import compile_streaming
 from se_core.compiler.tables import float_literal, initialiser
 from se_core.errors import UserError
@@ -18,11 +18,12 @@ Reference = Callable[[Tensor, float], Tensor]  # runs the model on samples, with
 
 WIDTHS = (1, 4, 8)
 PREFIX_PATTERN = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-CODE_BYTES_PER_VALUE = 9  # measured on a Cortex-M7 with GCC at -O2
+CODE_BYTES_PER_VALUE, CODE_BYTES_PER_LOOP = 5, 55  # measured on a Cortex-M7 with GCC at -O2
 
 TEST_HOPS = 12
 TEST_LIMIT_DB = 20.0
 TEST_TOLERANCE = 1e-4  # of the output's peak
+ROUNDING_TOLERANCE = 3e-2  # for a quantised model, where a last bit can tip a value by a whole step
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Firmware:
     tables: int
     estimated_code: int
     state: int
+    products: Products
 
 
 def default_prefix(name: str) -> str:
@@ -65,18 +67,23 @@ def make_firmware(
     source = render(
         "firmware/model.c",
         **names,
-        vector_header=read_template("vector.h"),
+        vector_header=arithmetic_source(),
         variants="\n".join(variant(program) for program in programs.values()),
     )
+    rounds = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
+    tolerance = ROUNDING_TOLERANCE if rounds else TEST_TOLERANCE
     files = {
         f"{prefix}.h": header,
         f"{prefix}.c": source,
-        f"{prefix}_self_test.c": self_test(info, reference, names),
+        f"{prefix}_self_test.c": self_test(info, reference, tolerance, names),
         f"{prefix}_example.c": render("firmware/model_example.c", **names, rate=info.rate),
         "Makefile": read_template("firmware/Makefile"),
     }
     code = CODE_BYTES_PER_VALUE * plain.source.count("vec v")
-    return Firmware(files, plain.table_bytes, code, plain.memory * np.float32().nbytes)
+    code += CODE_BYTES_PER_LOOP * plain.source.count("for (")
+    return Firmware(
+        files, plain.table_bytes, code, plain.memory * np.float32().nbytes, plain.products
+    )
 
 
 def variant(program: Program) -> str:
@@ -90,7 +97,9 @@ def variant(program: Program) -> str:
     )
 
 
-def self_test(info: ModelInfo, reference: Reference, names: dict[str, str]) -> str:
+def self_test(
+    info: ModelInfo, reference: Reference, tolerance: float, names: dict[str, str]
+) -> str:
     samples = vowel_in_noise(TEST_HOPS * info.hop, len(info.inputs), info.rate)
     expected = reference(samples, 10 ** (-TEST_LIMIT_DB / 20))
     if not np.isfinite(expected).all():
@@ -100,7 +109,7 @@ def self_test(info: ModelInfo, reference: Reference, names: dict[str, str]) -> s
         **names,
         hops=TEST_HOPS,
         limit_db=float_literal(TEST_LIMIT_DB),
-        tolerance=float_literal(TEST_TOLERANCE * np.abs(expected).max()),
+        tolerance=float_literal(tolerance * np.abs(expected).max()),
         inputs=initialiser(samples),
         expected=initialiser(expected),
     )

@@ -1,12 +1,13 @@
 """The compiler's view of a model: formulas over numbered elements.
 
-Every float that is computed at run time has an id, and a variable tensor is a NumPy array of
+Every number that is computed at run time has an id, and a variable tensor is a NumPy array of
 ids. Reshaping, transposing, slicing, joining and padding such arrays is plain NumPy, happens once
 at compile time, and leaves no trace in the C. Id 0 stands for the number zero, so padding is free.
 Any array with another dtype than `ID` is a constant.
 """
 
 import math
+from bisect import bisect
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,12 @@ def is_variable(tensor: Tensor) -> bool:
     return bool(tensor.dtype == ID)
 
 
+def as_operand(value: Tensor | float) -> Tensor:
+    """Ids as they are, and a constant as float32."""
+    tensor = np.asarray(value)
+    return tensor if is_variable(tensor) else tensor.astype(np.float32)
+
+
 @dataclass(frozen=True)
 class Formula:
     """A C expression in {0}, {1} ..., built from arithmetic and the functions of c/vector.h.
@@ -31,6 +38,7 @@ class Formula:
     """
 
     text: str
+    adds_product: bool = False  # of {1} and {2}, to {0}; so a term whose {1} is zero can be skipped
 
     @property
     def arity(self) -> int:
@@ -40,7 +48,7 @@ class Formula:
 COPY = Formula("{0}")
 ADD = Formula("{0} + {1}")
 MULTIPLY = Formula("{0} * {1}")
-MULTIPLY_ADD = Formula("{0} + {1} * {2}")
+MULTIPLY_ADD = Formula("{0} + {1} * {2}", adds_product=True)
 
 
 @dataclass(eq=False)
@@ -70,6 +78,15 @@ class Delays:
     ages: Tensor
 
 
+@dataclass
+class Products:
+    """The multiplications by constant matrices and filters in a hop. Padding is not counted."""
+
+    in_integers: int = 0
+    floats_by_bytes: int = 0  # the weights are 8-bit, and yet the arithmetic is in floats
+    in_floats: int = 0
+
+
 class Graph:
     """Nodes in an order in which they can be computed."""
 
@@ -81,6 +98,7 @@ class Graph:
         self.outputs: dict[str, Node] = {}
         self.kept_apart: list[Tensor] = []  # what an operator wants stored rather than merged
         self.delays = Delays(np.empty(0, ID), np.empty(0, ID), np.empty(0, int))
+        self.products = Products()
 
     def add_node(
         self, shape: tuple[int, ...], formula: Formula | None, operands: list[Tensor]
@@ -94,10 +112,21 @@ class Graph:
         """Apply `formula` element by element, broadcasting the operands as NumPy does."""
         if isinstance(formula, str):
             formula = Formula(formula)
-        tensors = [np.asarray(operand) for operand in operands]
-        tensors = [x if is_variable(x) else x.astype(np.float32) for x in tensors]
-        tensors = list(np.broadcast_arrays(*tensors))
+        return self.compute_as_given(formula, *map(as_operand, operands))
+
+    def compute_as_given(self, formula: Formula, *operands: Tensor) -> Tensor:
+        """Like `compute`, but constants keep their dtype, and are stored in it."""
+        tensors = list(np.broadcast_arrays(*operands))
         return self.add_node(tensors[0].shape, formula, tensors).ids
+
+    def operands_of(self, x: Tensor, formula: Formula) -> list[Tensor] | None:
+        """If one use of `formula` computed all of `x`, its operands in the shape of `x`."""
+        if not is_variable(x) or not x.size or x.min() == ZERO:
+            return None
+        node = self.nodes[bisect(self.nodes, x.max(), key=lambda node: node.first) - 1]
+        if node.formula != formula or x.min() < node.first:
+            return None
+        return [np.asarray(operand.flat[x - node.first]) for operand in node.operands]
 
     def variable(self, tensor: Tensor) -> Tensor:
         """Give a constant ids, so that it can be joined with variables."""

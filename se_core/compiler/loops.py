@@ -13,6 +13,8 @@ import numpy as np
 
 from se_core.compiler.graph import Tensor
 
+SHORTEST_RUN = 48  # on average; with shorter ones, a table of addresses is smaller than more loops
+
 
 def loop_nests(
     grid: tuple[int, ...], kinds: Tensor, operands: list[Tensor], largest_tile: int
@@ -25,10 +27,23 @@ def loop_nests(
     groups: dict[bytes, list[int]] = {}
     for vector, ways in enumerate(kinds.T):
         groups.setdefault(ways.tobytes(), []).append(vector)
+    addresses = [operand[:, 0] for operand in operands if operand.dtype == int]
     for members in groups.values():
-        box = as_box(np.array(members), grid)
-        varying = [varying_axes(operand[box])[:-1] for operand in operands]
-        yield from tiled(box, best_tile(box.shape, np.array(varying), largest_tile))
+        for box in in_runs(as_box(np.array(members), grid), addresses):
+            varying = [varying_axes(operand[box])[:-1] for operand in operands]
+            yield from tiled(box, best_tile(box.shape, np.array(varying), largest_tile))
+
+
+def in_runs(box: Tensor, addresses: list[Tensor]) -> list[Tensor]:
+    """Cut a list of vectors where a stride changes, as at the seams of a concatenation."""
+    if box.ndim > 1 or len(box) < SHORTEST_RUN:
+        return [box]
+    strides = np.diff([box, *(address[box] for address in addresses)]).T
+    starts = [0]
+    for index in range(2, len(box)):
+        if index > starts[-1] and (strides[index - 1] != strides[starts[-1]]).any():
+            starts.append(index)
+    return np.split(box, starts[1:]) if len(box) >= SHORTEST_RUN * len(starts) else [box]
 
 
 def as_box(members: Tensor, grid: tuple[int, ...]) -> Tensor:

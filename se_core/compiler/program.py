@@ -9,17 +9,19 @@ import numpy as np
 import onnx
 
 from se_core.compiler.fusion import fuse
+from se_core.compiler.graph import Products
+from se_core.compiler.histories import keep_histories_as_integers
 from se_core.compiler.layout import Layout
 from se_core.compiler.lowering import lower
-from se_core.compiler.tables import initialiser
-from se_core.compiler.writer import INDENT, KernelWriter, Tables
+from se_core.compiler.tables import Tables, initialiser
+from se_core.compiler.writer import INDENT, KernelWriter
 
 TEMPLATES = Path(__file__).with_name("c")
 
 
 @dataclass(frozen=True)
 class Program:
-    """C that follows c/vector.h and defines `static void step(float *memory)`, one hop.
+    """C that follows `arithmetic_source` and defines `static void step(float *memory)`, one hop.
 
     The memory starts as zeros. Inputs are written into it before a step and stay there;
     outputs are read from it afterwards. Both are in row-major order.
@@ -31,10 +33,16 @@ class Program:
     inputs: dict[str, range]  # where each is in the memory
     outputs: dict[str, range]
     table_bytes: int  # of weights and offsets
+    products: Products
 
 
 def read_template(name: str) -> str:
     return (TEMPLATES / name).read_text(encoding="utf-8")
+
+
+def arithmetic_source() -> str:
+    """What a program needs before it."""
+    return read_template("vector.h") + "\n" + read_template("integers.h")
 
 
 def render(template: str, **values: object) -> str:
@@ -44,25 +52,31 @@ def render(template: str, **values: object) -> str:
 def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int) -> Program:
     """Compile for vectors of 1, 4 or 8 floats. `states` is explained at `lower`."""
     graph = lower(model, states, lanes)
+    keep_histories_as_integers(graph)
     kernels = fuse(graph)
     layout = Layout(graph, kernels)
 
     tables, functions, statements = Tables(), [], []
     for index, kernel in enumerate(kernels):
         functions.append(KernelWriter(kernel, layout, tables).function(f"kernel_{index}"))
-        statements.append(f"kernel_{index}(m, weights);")
+        statements.append(f"kernel_{index}(m, weights, bytes);")
     for buffer in layout.buffers.values():
         if buffer.history:
             now, before = buffer.start, buffer.start + buffer.stride
             size = buffer.history * buffer.stride
             statements.append(f"memmove(m + {before}, m + {now}, {size} * sizeof *m);")
 
-    weights, offsets = tables.weights.values(), tables.offsets.values()
+    weights, codes, offsets = (
+        tables.weights.values(),
+        tables.bytes.values(),
+        tables.offsets.values(),
+    )
     if layout.size <= np.iinfo(np.int16).max:
         offsets = offsets.astype(np.int16)
     source = render(
         "step.c",
         weights=initialiser(weights),
+        bytes=initialiser(codes),
         offset_type=f"{offsets.dtype}_t",
         offsets=initialiser(offsets),
         kernels="\n\n".join(functions),
@@ -73,4 +87,5 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
         {name: range(starts[node], starts[node] + node.size) for name, node in ports.items()}
         for ports in (graph.inputs, graph.outputs)
     )
-    return Program(source, lanes, layout.size, inputs, outputs, weights.nbytes + offsets.nbytes)
+    table_bytes = weights.nbytes + codes.nbytes + offsets.nbytes
+    return Program(source, lanes, layout.size, inputs, outputs, table_bytes, graph.products)

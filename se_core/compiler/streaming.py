@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from se_core.compiler.errors import NativeUnavailable
 from se_core.compiler.lowering import declared_shape
-from se_core.compiler.program import Program, compile_graph, read_template, render
+from se_core.compiler.program import Program, arithmetic_source, compile_graph, render
 from se_core.compiler.signature import Signature, check_signature
 from se_core.compiler.tables import initialiser
 from se_core.model_file import ModelInfo
@@ -64,7 +64,7 @@ def library_source(program: Program, metadata: dict[str, str]) -> str:
     return render(
         "library.c",
         lanes=program.lanes,
-        vector_header=read_template("vector.h"),
+        vector_header=arithmetic_source(),
         program=program.source,
         memory=program.memory,
         description=initialiser(np.frombuffer(json.dumps(description).encode(), np.uint8)),

@@ -1,10 +1,10 @@
 """The read-only arrays of the generated C."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from se_core.compiler.graph import Tensor
-
-NUMBERS_PER_LINE = 8
 
 
 class Table:
@@ -31,11 +31,28 @@ class Table:
         return np.concatenate(self.blocks)
 
 
+@dataclass
+class Tables:
+    weights: Table = field(default_factory=lambda: Table(np.float32))
+    bytes: Table = field(default_factory=lambda: Table(np.int8))
+    offsets: Table = field(default_factory=lambda: Table(np.int32))  # for irregular addresses
+
+
+def indexed(start: int, shape: tuple[int, ...], step: int) -> str:
+    """The loop counters' index into an array of `shape` that has `step` numbers in each cell."""
+    terms = []
+    for axis in reversed(range(len(shape))):
+        if shape[axis] > 1:
+            terms.append(f"{step} * i{axis}")
+            step *= shape[axis]
+    return " + ".join([str(start), *reversed(terms)])
+
+
 def initialiser(values: Tensor) -> str:
     """The text between the braces of a C array."""
-    spell = float_literal if values.dtype.kind == "f" else str
+    spell, per_line = (float_literal, 8) if values.dtype.kind == "f" else (str, 24)
     words = [spell(value) for value in values.ravel().tolist()]
-    lines = (words[i : i + NUMBERS_PER_LINE] for i in range(0, len(words), NUMBERS_PER_LINE))
+    lines = (words[i : i + per_line] for i in range(0, len(words), per_line))
     return ",\n".join("    " + ", ".join(line) for line in lines)
 
 

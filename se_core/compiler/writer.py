@@ -1,28 +1,20 @@
-"""Writing kernels as C functions of the memory `m` and the weights `w`.
+"""Writing kernels as C functions of the memory `m`, the float weights `w` and the bytes `b`.
 
 Only numbers and the compiler's own formulas are written, never a name from the model file.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-
 import numpy as np
 
+from se_core.compiler.constants import ZERO_VECTOR, Constants, find_palette
 from se_core.compiler.fusion import Kernel, Value
-from se_core.compiler.graph import MULTIPLY_ADD, Tensor, is_variable
+from se_core.compiler.graph import Formula, Tensor, is_variable
 from se_core.compiler.layout import Layout
-from se_core.compiler.loops import loop_nests, varying_axes
-from se_core.compiler.tables import Table
+from se_core.compiler.loops import loop_nests
+from se_core.compiler.tables import Tables, indexed
 from se_core.compiler.vectors import Access, accesses
 
-ZERO_VECTOR = "splat(0.0f)"
 INDENT = "    "
-
-
-@dataclass
-class Tables:
-    weights: Table = field(default_factory=lambda: Table(np.float32))
-    offsets: Table = field(default_factory=lambda: Table(np.int32))  # for irregular addresses
+FEWEST_TERMS_IN_LOOP = 8
 
 
 class KernelWriter:
@@ -38,12 +30,18 @@ class KernelWriter:
             if is_variable(load.elements):
                 self.sources[load] = layout.addresses[self.sources[load]]
                 self.kinds[load] = accesses(self.sources[load], self.vectors.live)
+        # A quantised model on a processor without vectors is there for its size.
+        self.saves_flash = self.lanes == 1 and layout.graph.products.in_integers > 0
+        self.palette = None
+        if self.saves_flash:
+            grid = self.vectors.grid
+            self.palette = find_palette([x.reshape(grid) for x in self.sources.values()])
 
     def largest_tile(self) -> int:
         """Long sums gain the most from a tile. Elsewhere it mainly adds code to be fetched."""
         if self.lanes == 1:
             return 1  # processors without vectors are short of flash, not of parallel work
-        sums = [value for value in self.kernel.values if value.formula == MULTIPLY_ADD]
+        sums = [x for x in self.kernel.values if x.formula and x.formula.adds_product]
         terms = [len(value.operands) // 2 for value in sums if len(value.operands) > 3]
         if sum(terms) < 16:
             return 2
@@ -53,8 +51,7 @@ class KernelWriter:
         kinds = np.array([*self.kinds.values()]).reshape(-1, len(self.destinations))
         nests = loop_nests(self.vectors.grid, kinds, [*self.sources.values()], self.largest_tile())
         lines = [line for nest in nests for line in LoopWriter(self, nest).lines()]
-        head = f"KERNEL void {name}(float *restrict m, const float *restrict w)"
-        return "\n".join([head, *block("", ["(void)w;", *lines])])
+        return "\n".join([f"KERNEL({name})", *block("", lines)])
 
 
 def block(head: str, lines: list[str]) -> list[str]:
@@ -73,8 +70,7 @@ class LoopWriter:
         self.results: dict[Value, list[str]] = {}
         self.pointers: dict[str, str] = {}
         self.bases: dict[str, int] = {}
-        # Constants that vary along the same loops are stored together, in the order of use.
-        self.constants: dict[tuple[int, ...], dict[bytes, int]] = defaultdict(dict)
+        self.constants = Constants(kernel.tables, kernel.palette)
 
     def lines(self) -> list[str]:
         results = self.evaluate(self.kernel.kernel.result)
@@ -82,7 +78,7 @@ class LoopWriter:
             self.body.append(f"store({self.address(self.kernel.destinations[vectors])}, {result});")
 
         lines = [f"float *{name} = {start};" for start, name in self.pointers.items()]
-        lines += [self.pack(index, shape) for index, shape in enumerate(self.constants)]
+        lines += self.constants.declarations()
         lines += self.body
         for axis, count in reversed(list(enumerate(self.counts))):
             lines = block(f"for (int i{axis} = 0; i{axis} < {count}; i{axis}++)", lines)
@@ -110,13 +106,44 @@ class LoopWriter:
         if formula.arity == 1:
             return [self.name(formula.text.format(x)) for x in self.evaluate(first)]
         results = self.evaluate(first)
+        if self.kernel.saves_flash and (total := self.sum_in_loop(formula, results[0], rest)):
+            return [total]
         for start in range(0, len(rest), formula.arity - 1):
             operands = rest[start : start + formula.arity - 1]
-            if formula == MULTIPLY_ADD and self.is_zero(operands[0]):
+            if formula.adds_product and self.is_zero(operands[0]):
                 continue
             places = zip(results, *map(self.evaluate, operands), strict=True)
             results = [self.name(formula.text.format(*names)) for names in places]
         return results
+
+    def sum_in_loop(self, formula: Formula, start: str, factors: list[Value]) -> str | None:
+        """The name of a long sum of stored values times constants, or None for anything else."""
+        if not formula.adds_product or any(factor.formula for factor in factors):
+            return None
+        terms = [
+            (x, w) for x, w in zip(factors[::2], factors[1::2], strict=True) if not self.is_zero(x)
+        ]
+        kinds = self.kernel.kinds
+        if len(terms) < FEWEST_TERMS_IN_LOOP or any(x not in kinds or w in kinds for x, w in terms):
+            return None
+        addresses, weights = (  # (*counts, terms)
+            np.concatenate([self.kernel.sources[load][self.tile[0]] for load in loads], axis=-1)
+            for loads in zip(*terms, strict=True)
+        )
+        distances = (addresses - addresses[..., :1]).reshape(-1, len(terms))
+        if (distances != distances[0]).any():
+            return None
+
+        step = distances[0, 1]
+        distance = f"{step} * t"
+        if (np.diff(distances[0]) != step).any():
+            distance = f"offsets[{self.tables.offsets.add(distances[0])} + t]"
+        x = f"load({self.address(addresses[..., 0])} + {distance})"
+        total = f"sum{len(self.body)}"
+        update = formula.text.format(total, x, self.constants.load_term(weights))
+        self.body.append(f"vec {total} = {start};")
+        self.body += block(f"for (int t = 0; t < {len(terms)}; t++)", [f"{total} = {update};"])
+        return total
 
     def kind(self, load: Value) -> Access:
         return Access(self.kernel.kinds[load][self.tile[0].flat[0]])
@@ -127,7 +154,7 @@ class LoopWriter:
     def load(self, load: Value, vectors: Tensor) -> str:
         source = self.kernel.sources[load][vectors]  # (*counts, lanes)
         if not is_variable(load.elements):
-            return self.load_constant(source)
+            return self.constants.load(source)
         match self.kind(load):
             case Access.ZERO:
                 return ZERO_VECTOR
@@ -160,30 +187,3 @@ class LoopWriter:
         base = self.bases.setdefault(movement, first)
         name = self.pointers.setdefault(f"m + ({base} + {movement})", f"p{len(self.pointers)}")
         return f"{name} + {first - base}".replace("+ -", "- ")
-
-    def load_constant(self, values: Tensor) -> str:
-        """Store `values` (*counts, lanes) without the axes along which they repeat."""
-        values = values[*(slice(None if varies else 1) for varies in varying_axes(values))]
-        if not values.any():
-            return ZERO_VECTOR
-        slots = self.constants[values.shape]
-        slot = slots.setdefault(values.tobytes(), len(slots))
-        pointer, width = f"c{list(self.constants).index(values.shape)}", values.shape[-1]
-        return f"splat({pointer}[{slot}])" if width == 1 else f"load({pointer} + {slot * width})"
-
-    def pack(self, index: int, shape: tuple[int, ...]) -> str:
-        """Add the constants of this shape to the weights, and declare the pointer to them."""
-        slots = [np.frombuffer(data, np.float32).reshape(shape) for data in self.constants[shape]]
-        *counts, width = shape
-        start = self.tables.weights.add(np.stack(slots, axis=-2), alignment=width)
-        return f"const float *c{index} = w + {indexed(start, tuple(counts), len(slots) * width)};"
-
-
-def indexed(start: int, shape: tuple[int, ...], step: int) -> str:
-    """The loop counters' index into an array of `shape` that has `step` numbers in each cell."""
-    terms = []
-    for axis in reversed(range(len(shape))):
-        if shape[axis] > 1:
-            terms.append(f"{step} * i{axis}")
-            step *= shape[axis]
-    return " + ".join([str(start), *reversed(terms)])

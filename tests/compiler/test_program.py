@@ -3,7 +3,7 @@
 import numpy as np
 
 from se_core.compiler.program import compile_graph
-from tests.compiler.graphs import Builder
+from tests.compiler.graphs import Builder, assert_matches_onnx_runtime
 
 
 def convolutions(layers, bands):
@@ -23,6 +23,14 @@ def test_code_and_tables_do_not_grow_with_the_number_of_bands():
     small, large = convolutions(layers=2, bands=20), convolutions(layers=2, bands=400)
     assert small.table_bytes == large.table_bytes
     assert small.source.count("\n") == large.source.count("\n")
+
+
+def test_a_concatenation_needs_no_table_of_addresses():
+    b = Builder(0)
+    first, second = b.input([300]), b.input([200])
+    b.output(b.node("Concat", second, first, axis=0))
+    assert compile_graph(b.model(), {}, lanes=1).table_bytes < 20
+    assert_matches_onnx_runtime(b, lanes=1)
 
 
 def test_a_banded_matrix_costs_little_more_than_its_entries():

@@ -20,6 +20,8 @@ void hop(float *memory)
         __builtin_prefetch(memory + i, 0, 2);
     for (size_t i = 0; i < sizeof weights / sizeof(float); i += page)
         __builtin_prefetch(weights + i, 0, 2);
+    for (size_t i = 0; i < sizeof bytes; i += 4096)
+        __builtin_prefetch(bytes + i, 0, 2);
 
     float_mode callers = enter_float_mode();
     step(memory);

@@ -22,11 +22,21 @@
 
 /* Kernels are compiled one by one: as one function they would take far longer to build. */
 #if defined(__clang__)
-#define KERNEL static __attribute__((noinline))
+#define APART __attribute__((noinline))
 #elif defined(__GNUC__)
-#define KERNEL static __attribute__((noipa))
+#define APART __attribute__((noipa))
 #else
-#define KERNEL static
+#define APART
+#endif
+#define KERNEL(name) \
+    static APART void name(float *restrict m, MAYBE_UNUSED const float *restrict w, \
+                           MAYBE_UNUSED const int8_t *restrict b)
+
+/* Without vectors, flash is scarce and a call costs little beside a long polynomial. */
+#if LANES == 1 && defined(__GNUC__)
+#define POLYNOMIAL static __attribute__((noinline, unused))
+#else
+#define POLYNOMIAL INLINE
 #endif
 
 #if LANES == 1
@@ -97,12 +107,10 @@ INLINE vec v_equal(vec a, vec b) { return CHOOSE(a == b, splat(1.0f), splat(0.0f
 INLINE vec v_where(vec truth, vec yes, vec no) { return CHOOSE(truth == splat(0.0f), no, yes); }
 
 INLINE vec v_abs(vec x) { return from_bits(bits_of(x) & 0x7fffffffu); }
-/* To the nearest whole number, ties to even, for |x| < 2^22: the sum has no bits for a fraction. */
-INLINE vec v_round(vec x) { return (x + 12582912.0f) - 12582912.0f; }
 INLINE vec v_prelu(vec x, vec slope) { return CHOOSE(x < splat(0.0f), slope * x, x); }
 
 /* exp(x) = 2^n exp(r), where n is whole and |r| <= ln(2) / 2. */
-INLINE vec v_exp(vec x)
+POLYNOMIAL vec v_exp(vec x)
 {
     const vec lowest = splat(-86.6f), rounder = splat(12582912.0f); /* 1.5 * 2^23 */
     vec clamped = v_min(splat(88.8f), v_max(lowest, x));
@@ -116,7 +124,7 @@ INLINE vec v_exp(vec x)
 }
 
 /* log(x) = n ln(2) + 2 atanh((f - 1) / (f + 1)), where x = 2^n f and f is near 1. */
-INLINE vec v_log(vec x)
+POLYNOMIAL vec v_log(vec x)
 {
     const uint32_t one = 0x3f800000u, root_of_half = 0x3f3504f3u;
     bits moved = bits_of(x) + (one - root_of_half);
@@ -129,7 +137,7 @@ INLINE vec v_log(vec x)
 }
 
 /* A ratio of polynomials, fitted for the least relative error up to where tanh rounds to 1. */
-INLINE vec v_tanh(vec x)
+POLYNOMIAL vec v_tanh(vec x)
 {
     x = v_min(splat(8.5f), v_max(splat(-8.5f), x));
     vec s = x * x;

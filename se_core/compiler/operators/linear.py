@@ -1,61 +1,13 @@
-"""Matrix products and convolutions. All of them are one formula, a folded multiply-add."""
-
-import math
+"""Matrix products and convolutions. Each is rearranged until it is one call of `dot`."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from se_core.compiler.graph import (
-    ADD,
-    ID,
-    MULTIPLY,
-    MULTIPLY_ADD,
-    ZERO,
-    Graph,
-    Tensor,
-    is_variable,
-)
+from se_core.compiler.graph import ID, MULTIPLY, MULTIPLY_ADD, ZERO, Graph, Tensor, is_variable
 from se_core.compiler.operators.call import Call, Operator
-from se_core.compiler.operators.reductions import reduce_last_axis
+from se_core.compiler.operators.dot import dot
 
-MOST_PRODUCTS = 32  # in one formula; a longer sum is cut into pieces, so that the C stays short
 WHOLE = slice(None)
-
-
-def dot(graph: Graph, x: Tensor, weights: Tensor, bias: Tensor | float = 0.0) -> Tensor:
-    """`bias` plus the sum of `x * weights` over the last axis. The other axes broadcast."""
-    x = graph.variable(x)
-    if weights.ndim == 2 and not is_variable(weights):
-        x, weights = skip_zero_weights(x, weights, graph.lanes)
-    length = x.shape[-1]
-    if length > MOST_PRODUCTS:
-        pieces = math.ceil(length / MOST_PRODUCTS)
-        partial_sums = dot(graph, cut(x, pieces), cut(weights, pieces))
-        return graph.compute(ADD, reduce_last_axis(graph, ADD, partial_sums), bias)
-    factors = [factor[..., term] for term in range(length) for factor in (x, weights)]
-    return graph.compute(MULTIPLY_ADD, bias, *factors)
-
-
-def pad_last_axis(x: Tensor, multiple: int) -> Tensor:
-    return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % multiple)])
-
-
-def cut(x: Tensor, pieces: int) -> Tensor:
-    """(..., n) to (..., pieces, n / pieces), filled up with zeros."""
-    return pad_last_axis(x, pieces).reshape(*x.shape[:-1], pieces, -1)
-
-
-def skip_zero_weights(x: Tensor, weights: Tensor, lanes: int) -> tuple[Tensor, Tensor]:
-    """If most `weights` (outputs, terms) are zero, keep only what each vector of outputs needs."""
-    outputs, terms = weights.shape
-    in_vectors = pad_last_axis(weights.T != 0, lanes).reshape(terms, -1, lanes)
-    needed = in_vectors.any(-1).T.repeat(lanes, 0)[:outputs]
-    if needed.mean() > 0.5:
-        return x, weights
-    order = np.argsort(~needed, axis=1, kind="stable")[:, : max(1, needed.sum(1).max())]
-    x = np.where(needed, x, ID(ZERO))
-    rows = np.arange(outputs)[:, None]
-    return x[..., rows, order], weights[rows, order]
 
 
 def matrix_product(graph: Graph, left: Tensor, right: Tensor, bias: Tensor | float = 0.0) -> Tensor:

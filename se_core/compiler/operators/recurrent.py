@@ -8,7 +8,7 @@ import numpy as np
 
 from se_core.compiler.graph import MULTIPLY, MULTIPLY_ADD, Tensor
 from se_core.compiler.operators.call import Call, Operator, UnsupportedForm
-from se_core.compiler.operators.linear import dot
+from se_core.compiler.operators.dot import dot
 
 SEQUENCE, INPUT_WEIGHTS, HIDDEN_WEIGHTS, BIASES, LENGTHS, HIDDEN, CELL, PEEPHOLES = range(8)
 TIME_STEPS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}

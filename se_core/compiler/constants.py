@@ -1,0 +1,94 @@
+"""Storing the constants of a loop nest in the order of use, and the C that loads them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from se_core.compiler.graph import Tensor
+from se_core.compiler.loops import varying_axes
+from se_core.compiler.tables import Table, Tables, indexed
+
+ZERO_VECTOR = "splat(0.0f)"
+LOAD_SUFFIXES = {"int8": "_byte", "int16": "_byte_pair"}  # of the functions in c/integers.h
+LEAST_SAVING = 1000  # bytes, for which a palette is worth its look-ups
+
+
+@dataclass(frozen=True)
+class Pack:
+    """What the constants that are stored together have in common."""
+
+    shape: tuple[int, ...]  # (*loop counts, lanes), with 1 where they repeat
+    dtype: np.dtype[np.generic]
+
+
+def without_repeats(values: Tensor) -> Tensor:
+    return values[*(slice(None if varies else 1) for varies in varying_axes(values))]
+
+
+def find_palette(constants: list[Tensor]) -> Tensor | None:
+    """The distinct floats, if storing a byte for each use of one saves enough, as in a DFT."""
+    floats = [without_repeats(x).ravel() for x in constants if x.dtype == np.float32]
+    uses = np.concatenate([np.zeros(0, np.float32), *floats])
+    palette = np.unique(uses)
+    saving = uses.nbytes - (uses.size + palette.nbytes)
+    return palette if len(palette) <= 256 and saving >= LEAST_SAVING else None
+
+
+class Constants:
+    """Each pack has a pointer, c0, c1 and so on, and a slot behind it for each of its constants."""
+
+    def __init__(self, tables: Tables, palette: Tensor | None) -> None:
+        self.tables, self.palette = tables, palette
+        self.slots: dict[Pack, dict[bytes, int]] = defaultdict(dict)
+
+    def load(self, values: Tensor) -> str:
+        """A C expression for `values` (*loop counts, lanes)."""
+        values = without_repeats(values)
+        if not values.any():
+            return ZERO_VECTOR
+        return self.read("splat" if values.shape[-1] == 1 else "load", values)
+
+    def load_term(self, values: Tensor) -> str:
+        """A C expression for the term `t` of `values` (*loop counts, terms)."""
+        rows = without_repeats(values)
+        return self.read(
+            "splat", np.broadcast_to(rows, (*rows.shape[:-1], values.shape[-1])), " + t"
+        )
+
+    def read(self, function: str, values: Tensor, shift: str = "") -> str:
+        if values.dtype != np.float32:
+            return f"{function}{LOAD_SUFFIXES[values.dtype.name]}({self.address(values)}{shift})"
+        if self.palette is not None:
+            indices = np.searchsorted(self.palette, values).astype(np.uint8)
+            start = self.tables.weights.add(self.palette)
+            return f"splat((w + {start})[(uint8_t)*({self.address(indices)}{shift})])"
+        address = self.address(values) + shift
+        return f"splat(*({address}))" if function == "splat" else f"load({address})"
+
+    def address(self, values: Tensor) -> str:
+        pack = Pack(values.shape, values.dtype)
+        slot = self.slots[pack].setdefault(values.tobytes(), len(self.slots[pack]))
+        return f"c{list(self.slots).index(pack)} + {slot * as_stored(values).shape[-1]}"
+
+    def declarations(self) -> list[str]:
+        """Add the packs to the tables, and return the C that points to them."""
+        lines = []
+        for index, (pack, slots) in enumerate(self.slots.items()):
+            constants = [np.frombuffer(data, pack.dtype).reshape(pack.shape) for data in slots]
+            values = as_stored(np.stack(constants, axis=-2))
+            if pack.dtype == np.float32:
+                lines.append(f"const float *c{index} = w + {store(self.tables.weights, values)};")
+            else:
+                lines.append(f"const int8_t *c{index} = b + {store(self.tables.bytes, values)};")
+        return lines
+
+
+def as_stored(values: Tensor) -> Tensor:
+    return values if values.dtype == np.float32 else np.ascontiguousarray(values).view(np.int8)
+
+
+def store(table: Table, values: Tensor) -> str:
+    """Add `values` (*loop counts, slots, width), and return the loop counters' index to them."""
+    *counts, slots, width = values.shape
+    return indexed(table.add(values, alignment=width), tuple(counts), slots * width)

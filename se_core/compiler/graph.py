@@ -32,7 +32,7 @@ def as_operand(value: Tensor | float) -> Tensor:
 
 @dataclass(frozen=True)
 class Formula:
-    """A C expression in {0}, {1} ..., built from arithmetic and the functions of c/vector.h.
+    """A C expression in {0}, {1} ..., built from arithmetic and the functions of c/*.h.
 
     Given more than `arity` operands it is folded over them, with the result so far as {0}.
     """

@@ -120,16 +120,14 @@ class LoopWriter:
         """The name of a long sum of stored values times constants, or None for anything else."""
         if not formula.adds_product or any(factor.formula for factor in factors):
             return None
-        terms = [
-            (x, w) for x, w in zip(factors[::2], factors[1::2], strict=True) if not self.is_zero(x)
-        ]
+        pairs = zip(factors[::2], factors[1::2], strict=True)
+        terms = [(x, w) for x, w in pairs if not self.is_zero(x)]
         kinds = self.kernel.kinds
         if len(terms) < FEWEST_TERMS_IN_LOOP or any(x not in kinds or w in kinds for x, w in terms):
             return None
-        addresses, weights = (  # (*counts, terms)
-            np.concatenate([self.kernel.sources[load][self.tile[0]] for load in loads], axis=-1)
-            for loads in zip(*terms, strict=True)
-        )
+        sources, [vectors] = self.kernel.sources, self.tile
+        addresses = np.concatenate([sources[x][vectors] for x, _ in terms], -1)  # (*counts, terms)
+        weights = np.concatenate([sources[w][vectors] for _, w in terms], -1)
         distances = (addresses - addresses[..., :1]).reshape(-1, len(terms))
         if (distances != distances[0]).any():
             return None

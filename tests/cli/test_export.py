@@ -8,11 +8,17 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from se_core import Enhancer, UserError, pretrained
 from se_core.cli import app
 from se_core.compiler.firmware import vowel_in_noise
+from se_core.export.write import export as write_model
+from se_core.layers import BandMap
+from se_core.models import CoFiLite
+from se_core.training.quantisation import quantise
+from tests.randomised import randomised
 from tests.runtime.gate_model import write_gate
 from tools.benchmark_cortex_m7 import emulate
 
@@ -53,6 +59,28 @@ def shipped(tmp_path_factory):
     """The folder of the default model's C, and what the command printed."""
     folder = tmp_path_factory.mktemp("shipped")
     return folder, export(pretrained.DEFAULT, folder, "--format", "c", "--prefix", "model")
+
+
+@pytest.fixture(scope="module")
+def quantised(tmp_path_factory):
+    """For a random 8-bit CoFi-Lite: the folder of its file and its C, and what was printed."""
+    folder = tmp_path_factory.mktemp("quantised")
+    torch.manual_seed(0)
+    model = randomised(CoFiLite())
+    quantise(model, activations=True, clips=[torch.tensor(PCM.T / 32768).float()[None]])
+    write_model(model, folder / "model.onnx", "model", {})
+    return folder, export(folder / "model.onnx", folder)
+
+
+def assert_within_30_db_of_onnx_runtime(output, model, samples):
+    expected = Enhancer.load(model, engine="onnx").engine.start(0).run(samples).ravel()
+    assert np.sum((output.ravel() - expected) ** 2) < 1e-3 * np.sum(expected**2)
+
+
+def assert_sizes_as_printed(cost, printed):
+    flash, _, state = (1000 * int(size) for size in re.findall(r"(\d+) KB", printed))
+    assert flash == pytest.approx(cost.flash, rel=0.05)
+    assert state == pytest.approx(cost.state, abs=500)
 
 
 @pytest.mark.parametrize("option", ["-DGATE_PLAIN_C", "-O2", "-march=native"])
@@ -200,7 +228,48 @@ def test_cortex_m7(shipped):
     assert np.abs(output - desktop).max() < 1e-4 * np.abs(desktop).max()
     assert cost.state + cost.stack < 96_000
     assert 160_550 < cost.instructions < 3_000_000  # at least one for each multiplication
+    assert_sizes_as_printed(cost, printed)
 
-    flash, _, state = (1000 * int(size) for size in re.findall(r"(\d+) KB", printed))
-    assert flash == pytest.approx(cost.flash, rel=0.05)
-    assert state == pytest.approx(cost.state, abs=500)
+
+@pytest.mark.slow
+def test_an_8_bit_model_does_its_learned_products_in_integers(quantised):
+    pattern = r"MACs +([\d,]+).* ([\d.]+) % .* in integers, ([\d,]+) a hop"
+    figures = re.search(pattern, quantised[1], re.DOTALL).groups()
+    macs, share, in_integers = (float(figure.replace(",", "")) for figure in figures)
+    fixed = sum(x.matrix.numel() for x in CoFiLite().modules() if isinstance(x, BandMap))
+    assert share == 100
+    assert 0.99 < in_integers / (macs - fixed) <= 1  # the rest would multiply padding
+
+
+@pytest.mark.slow
+def test_an_8_bit_model_on_the_native_engine(quantised):
+    model, samples = quantised[0] / "model.onnx", vowel_in_noise(256 * 100, 1, 16000)
+    output = Enhancer.load(model, engine="native").engine.start(0).run(samples)
+    assert_within_30_db_of_onnx_runtime(output, model, samples)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("compiler", "emulator"),
+    [
+        (["gcc", "-DMODEL_PLAIN_C", *SANITISERS], []),
+        (["gcc", "-O1"], []),
+        (["clang", "-march=native", *SANITISERS], []),
+        (["aarch64-linux-gnu-gcc", "-O1", "-static"], ["qemu-aarch64"]),
+    ],
+)
+def test_an_8_bit_model_passes_its_self_test(compiler, emulator, quantised):
+    example = build_example(quantised[0], "model", *compiler)
+    assert b"passed" in call(None, *emulator, example, "--self-test")
+
+
+@pytest.mark.slow
+def test_an_8_bit_model_fits_a_cortex_m7(quantised):
+    folder, printed = quantised
+    samples = vowel_in_noise(256 * 30, 1, 16000)
+    output, cost = emulate(folder, samples)
+    assert_within_30_db_of_onnx_runtime(output, folder / "model.onnx", samples)
+    assert cost.flash < 200_000
+    assert cost.state + cost.stack < 96_000
+    assert cost.instructions < 3_000_000
+    assert_sizes_as_printed(cost, printed)

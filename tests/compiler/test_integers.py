@@ -103,6 +103,14 @@ def test_products_with_only_the_weights_quantised(lanes, seed):
     assert_matches_onnx_runtime(b, lanes, steps=5)
 
 
+def test_a_gru_with_8_bit_weights():
+    b = Builder(0, opset=21)
+    weights = [byte_weights(b, (1, 60, terms), 1) for terms in (17, 20)]
+    b.output(b.node("GRU", b.input([3, 1, 17]), *weights, hidden_size=20))
+    assert compiled(b).table_bytes < 2 * 60 * 37
+    assert_matches_onnx_runtime(b, lanes=8)
+
+
 @pytest.mark.parametrize("operator", ["Conv", "ConvTranspose", "Gemm", "MatMul", "GRU", "Concat"])
 def test_float_layers_beside_a_quantised_one_are_right_in_the_smallest_code(operator):
     b = Builder(0, opset=21)

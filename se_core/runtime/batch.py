@@ -115,6 +115,7 @@ class Batch:
 
     def run(self, jobs: list[Job], threads: int) -> Generator[Outcome, None, None]:
         """Yield each job's outcome, in order. Closing the iterator stops the work."""
+        _keep_freed_memory()
         if len(jobs) == 1:  # a thread that waits on a pipe could not be interrupted
             yield self._attempt(jobs[0])
             return
@@ -177,6 +178,14 @@ class Batch:
                 "The model is faulty: export it again, or use another."
             )
         return enhanced
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each file's arrays back to the system, and threads then queue for pages.
+
+    Once it has freed a large array, it keeps up to twice that much for reuse. See mallopt(3).
+    """
+    np.empty(16 << 20, np.uint8)
 
 
 def _open_input(job: Job, stack: ExitStack) -> Source:

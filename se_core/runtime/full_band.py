@@ -23,7 +23,7 @@ from se_core.runtime.resampler import Resampler, reach
 
 WATCHED_BAND = (0.5, 0.875)  # of the lower Nyquist frequency: 4 to 7 kHz for a 16 kHz model
 MAX_PERIOD = 441  # samples; enough to be exact for every standard rate
-TINY = 1e-20
+TINY = np.array(1e-20, np.float32)  # NumPy would convert a Python float anew on every use
 
 
 def resampling_ratio(rate: int, info: ModelInfo) -> Fraction:
@@ -56,17 +56,18 @@ class BandGain:
     """Follows the suppression in the watched band. `gains` is 1 if the channels share one."""
 
     def __init__(self, hop: int, nyquist_share: float, floor: float, gains: int) -> None:
-        self._hop, self._floor = hop, floor
+        self._hop, self._floor = hop, np.array(floor, np.float32)
         self._analysis = _band_analysis(hop, nyquist_share)
         self._ramp = np.linspace(0, 1, hop + 1, dtype=np.float32)[1:]
         self._last = np.full((gains, 1, 1), floor, np.float32)
 
     def follow(self, noisy: Samples, enhanced: Samples) -> Samples:
         """A gain for each sample, (gains, samples), from aligned whole hops."""
-        hops = np.concatenate([noisy, enhanced]).reshape(2, len(noisy), -1, self._hop)
-        band = hops @ self._analysis
-        band = band.reshape(2, len(self._last), -1, *band.shape[2:])
-        before, after = np.einsum("sgchb,sgchb->sgh", band, band)[..., None]
+        band = np.concatenate([noisy, enhanced]).reshape(-1, self._hop).dot(self._analysis)
+        powers = np.vecdot(band, band).reshape(2, len(noisy), -1, 1)  # of each channel and hop
+        if len(noisy) > len(self._last):
+            powers = powers.sum(axis=1, keepdims=True)
+        before, after = powers[0], powers[1]
         targets = np.sqrt(np.minimum(after, before) / (before + TINY))
         gains = np.concatenate([self._last, np.maximum(targets, self._floor)], axis=1)
         self._last = gains[:, -1:]
@@ -83,7 +84,8 @@ class FullBandRunner:
         info, outputs = runner.info, len(runner.references)
         ratio = resampling_ratio(rate, info)
         self._input_per_model_sample = float(1 / ratio)
-        self._runner, self._floor = runner, floor
+        self._runner, self._floor = runner, np.array(floor, np.float32)
+        self._references = np.array(runner.references)
         self._down = Resampler(ratio, channels)
         gains = 1 if linked else outputs
         self._up = Resampler(1 / ratio, outputs + gains)  # the gains ride along as further channels
@@ -94,12 +96,12 @@ class FullBandRunner:
 
     def process(self, block: Samples) -> Samples:
         """The output that is ready, aligned with the input."""
-        references = self._runner.references
-        self._input.push(block[references])
+        references = self._references
+        self._input.push(block.take(references, axis=0))
         hops, enhanced = self._runner.run_hops(self._down.process(block))
         if enhanced.size == 0:
             return enhanced
-        self._low_input.push(hops[references])
+        self._low_input.push(hops.take(references, axis=0))
         noisy = self._low_input.pop(hops.shape[1])
 
         gain = self._gain.follow(noisy, enhanced)

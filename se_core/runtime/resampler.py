@@ -45,6 +45,7 @@ class Resampler:
         self._matrix = _row_matrix(ratio)
         self._reach = reach(ratio)
         self._input = Queue(channels, zeros=self._reach)
+        self._zeros = np.zeros((channels, len(self._matrix)), np.float32)
         self._given = 0  # outputs of the unfinished row that have been returned already
 
     def process(self, block: Samples) -> Samples:
@@ -52,17 +53,17 @@ class Resampler:
         self._input.push(block)
         width, row_out = self._matrix.shape
         row_in = width - 2 * self._reach
-        usable = max(len(self._input) - 2 * self._reach, 0)
+        samples = self._input.samples
+        usable = max(samples.shape[1] - 2 * self._reach, 0)
         ready = usable * row_out // row_in
         if ready == self._given:
             return block[:, :0]
 
         # The last row is filled up with zeros, so that nobody waits for a whole row. Its early
         # outputs do not reach the zeros, and the next call computes the others again.
-        padded = np.zeros((len(block), len(self._input) + -usable % row_in), np.float32)
-        padded[:, : len(self._input)] = self._input.samples
-        rows = np.ascontiguousarray(windows(padded, width, row_in)).reshape(-1, width)
-        output = (rows @ self._matrix).reshape(len(block), -1)[:, self._given : ready]
+        padded = np.concatenate([samples, self._zeros[:, : -usable % row_in]], axis=1)
+        rows = windows(padded, width, row_in).copy().reshape(-1, width)
+        output: Samples = rows.dot(self._matrix).reshape(len(block), -1)[:, self._given : ready]
 
         finished_rows, self._given = divmod(ready, row_out)
         self._input.pop(finished_rows * row_in)

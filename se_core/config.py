@@ -45,7 +45,7 @@ class DataConfig:
     held_out_share: float = 0.04  # cut from train for each missing split, at most an hour
     simulated_rooms: int = 200  # room responses to simulate for training
     mixing: MixingConfig = field(default_factory=MixingConfig)
-    fixed_mixtures: int = 0  # mix this many training pairs once, instead of on the fly
+    fixed_mixtures: int = 0  # mix this many training pairs once, drawn by duration
     fixed_seconds: float = 10  # the length of each of those pairs
     test_mixing: MixingConfig = field(default_factory=plain_mixing)
     valid_clips: int = 40  # validation pairs
@@ -120,7 +120,7 @@ class DistillConfig:
 class QuantizeConfig(DistillConfig):
     """The 8-bit model. What is not set here is as in `train`."""
 
-    mode: str = "w8a8"  # after (static, no training), weights (inputs stay float) or w8a8
+    mode: str = "w8a8"  # none, after (static, no training), weights (inputs stay float) or w8a8
     calibration_batches: int = 50  # batches on which the first ranges are observed
     teacher: str | None = "float"  # float is the model before quantisation
     rate: float = 3e-4  # the peak learning rate
@@ -170,6 +170,7 @@ PATH_KEYS = {
 def portable(config: Config) -> dict[str, Any]:
     """The settings with only the last part of each path, to go into files that people pass on."""
     settings = asdict(config)
+    del settings["launcher"], settings["slurm"]  # which may name accounts and addresses
     for section, keys in PATH_KEYS.items():
         for key in keys:
             paths = as_list(settings[section][key])

@@ -6,6 +6,7 @@ from se_core.config import Config
 from se_core.data import fixed, prepare
 from se_core.data.shards import Index, open_store
 from se_core.stages import stage
+from se_core.stages.rehearsal import rehearse
 
 
 @stage(
@@ -15,6 +16,7 @@ from se_core.stages import stage
 )
 def main(config: Config, exp: Path) -> None:
     """Write data/shards, data/index.json, data/valid and data/test."""
+    rehearse(config)
     data, folder = config.data, exp / "data"
     store = open_store(data, folder)
     index = prepare.write_shards(data, store, folder / "skipped.txt")

@@ -1,4 +1,4 @@
-"""Stage 4: make the 8-bit model, and unless `quantize.mode` is "after", train it."""
+"""Stage 4: make the 8-bit model, and train it if `quantize.mode` says so."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import torch
 
 from se_core.config import Config
 from se_core.data.module import DataModule
+from se_core.export.preflight import check_quantises
 from se_core.models.weights import load_model, save_weights
 from se_core.plugins import build
 from se_core.stages import stage
@@ -31,9 +32,11 @@ def main(config: Config, exp: Path) -> None:
 
     float_weights = exp / "distill/best.safetensors"
     model, earlier = load_model(float_weights)
-    clips = data.noisy_clips(settings.calibration_batches)
-    earlier["quantisation"] = quantise(model, settings.mode != "weights", clips)
-    if settings.mode == "after":
+    if settings.mode != "none":
+        check_quantises(model)
+        clips = data.noisy_clips(settings.calibration_batches)
+        earlier["quantisation"] = quantise(model, settings.mode != "weights", clips)
+    if settings.mode in ("none", "after"):
         save_weights(folder / "best.safetensors", model, earlier)
         return
 

@@ -20,7 +20,10 @@ def main(config: Config, exp: Path) -> None:
     export(model, exp / "model.onnx", config.name, provenance)
 
     model, provenance = load_model(exp / "quantize/best.safetensors")
-    export(model, exp / "model.int8.onnx", f"{config.name}-int8", provenance)
+    if "quantisation" in provenance:
+        export(model, exp / "model.int8.onnx", f"{config.name}-int8", provenance)
+    else:
+        (exp / "model.int8.onnx").unlink(missing_ok=True)  # it would be of earlier weights
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from se_core.stages.evaluate import enhance_folder
 @stage(
     settings=["name", "score", "data.test"],
     sources=["data.test"],
-    reads=["model.onnx", "model.int8.onnx", "data/test"],
+    reads=["model*.onnx", "data/test"],
     writes=["enhanced", "scores.json", "report.html"],
 )
 def main(config: Config, exp: Path) -> None:
@@ -25,6 +25,7 @@ def main(config: Config, exp: Path) -> None:
     systems = {
         name: enhance_folder(exp / file, noisy, exp / "enhanced" / Path(file).stem)
         for name, file in files.items()
+        if (exp / file).exists()
     }
 
     scores = score_folders(systems, clean, noisy, config.score.metrics, config.score.workers)

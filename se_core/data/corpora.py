@@ -11,10 +11,13 @@ from se_core.scoring.pairing import pair_folders
 
 # train, test, LibriSpeech's dev-clean and VoiceBank's clean_trainset_28spk_wav all match.
 SPLIT_FOLDER = re.compile(
-    r"(?:(?:clean|noisy)_)?(train(?:ing)?|valid(?:ation)?|val|dev|test)"
-    r"(?:_?set(?:_\w+)?|-(?:clean|other)[-\d]*)?",
+    r"(?:(?:clean|noisy)_)?(train(?:ing)?|valid(?:ation)?|val|dev|test(?:ing)?|eval)"
+    r"(?:_?set(?:_\w+)?|[-_](?:clean|other|wav)[-_\d]*)?",
     re.IGNORECASE,
 )
+# These say nothing about the speaker. DR1 to DR8 are TIMIT's dialect regions.
+PLAIN_FOLDER = re.compile(r"wavs?\d*|flac|audio|clips|dr\d", re.IGNORECASE)
+MICROPHONE_NAME = re.compile(r"ch\d+")  # DEMAND has one recording in each folder
 SPEAKER_IN_NAME = (
     re.compile(r".*_(reader_\d+)_.*"),  # DNS Challenge
     re.compile(r"([ps]\d{3})_\d{3}(?:_mic\d)?"),  # VCTK and VoiceBank
@@ -31,6 +34,7 @@ class Recording:
     group: str  # what batches are balanced over: a speaker, or a kind of noise
     split: str | None  # train, valid or test, where a folder says so
     seconds: float = 0.0
+    was_cut: bool = False  # from train into another split, by us
 
 
 def list_recordings(kind: str, sources: Sequence[Path]) -> list[Recording]:
@@ -72,7 +76,7 @@ def split_named_by(folder: str) -> str | None:
     match = SPLIT_FOLDER.fullmatch(folder)
     if match is None:
         return None
-    return {"tr": "train", "te": "test"}.get(match[1][:2].lower(), "valid")
+    return {"tr": "train", "te": "test", "ev": "test"}.get(match[1][:2].lower(), "valid")
 
 
 def _describe(kind: str, root: Path, prefix: str, files: list[tuple[Path, ...]]) -> list[Recording]:
@@ -87,14 +91,20 @@ def _describe(kind: str, root: Path, prefix: str, files: list[tuple[Path, ...]])
         if kind in ("speech", "pair"):
             unit = group = _speaker_in(relative.stem) or folder or name
         else:
-            unit, group = name, folder or prefix
+            is_one_of_many = MICROPHONE_NAME.fullmatch(relative.stem)
+            unit = prefix + relative.parent.as_posix() if is_one_of_many else name
+            group = folder or prefix
         recordings.append(Recording(kind, name, paths, unit, group, split))
     return recordings
 
 
 def _telling_folders(names: Sequence[PurePath]) -> list[str]:
     """Each file's first folder that is neither a split nor a wrapper round the whole corpus."""
-    chains = [[part for part in name.parent.parts if not split_named_by(part)] for name in names]
+
+    def tells(folder: str) -> bool:
+        return not split_named_by(folder) and not PLAIN_FOLDER.fullmatch(folder)
+
+    chains = [list(filter(tells, name.parent.parts)) for name in names]
     while chains and all(len(chain) > 1 and chain[0] == chains[0][0] for chain in chains):
         chains = [chain[1:] for chain in chains]
     return [chain[0] if chain else "" for chain in chains]

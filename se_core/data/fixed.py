@@ -4,50 +4,78 @@ import itertools
 import math
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from joblib import Parallel, delayed
 
 from se_core.config import DataConfig, MixingConfig, TrainConfig
 from se_core.data.batches import Batches
 from se_core.data.mixing import mix
 from se_core.data.pieces import FULL_SCALE, Piece
+from se_core.data.sharding import Receipt, unless_done
 from se_core.data.shards import Index, Shard, Store
 from se_core.data.splits import SPLITS
 from se_core.model_file import RATE
 from se_core.runtime.engine import Samples
+from se_core.terminal import track
 
 SIDES = ("clean", "noisy")
 LARGEST_PEAK = 0.99  # the pairs are stored in 16 bits
 
 
 def mixtures(
-    store: Store, index: Index, split: str, seconds: float, mixing: MixingConfig, seed: int
+    store: Store,
+    index: Index,
+    split: str,
+    drawing: TrainConfig,
+    mixing: MixingConfig,
+    numbers: range,
 ) -> Iterator[Samples]:
-    """An endless, repeatable run of (samples, 2) pairs, clean then noisy."""
-    config = TrainConfig(batch=1, clip_seconds=seconds, seed=3 * seed + SPLITS.index(split))
-    if split != "train":
-        # Few clips, with the same weight for every speaker and kind of noise, from all shards.
-        config = replace(config, balance=1, pool_hours=0.5, window_steps=10)
-    batches = Batches(store, index, split, config)
-    for number in itertools.count():
+    """Pairs (samples, 2), clean then noisy. Each depends only on its number and the settings."""
+    batches = Batches(store, index, split, drawing)
+    for number in numbers:
         clean, noisy = mix(batches[number], mixing)
         pair = np.stack([clean[0].numpy(), noisy[0].numpy()], axis=1)
         yield pair / max(np.abs(pair).max() / LARGEST_PEAK, 1)
 
 
-def write_training_pairs(store: Store, index: Index, config: DataConfig) -> Iterator[Shard]:
-    """`data.fixed_mixtures` pairs, which training then takes in place of speech and noise."""
-    pairs = mixtures(store, index, "train", config.fixed_seconds, config.mixing, config.seed)
-    pieces = (
-        Piece.as_it_is(f"mixture-{number}", "mixed", pair)
-        for number, pair in zip(range(config.fixed_mixtures), pairs, strict=False)
+def _drawing(split: str, seconds: float, seed: int, window: int) -> TrainConfig:
+    """One clip at a time, from a small pool that moves on every `window` clips."""
+    return TrainConfig(
+        batch=1,
+        clip_seconds=seconds,
+        seed=len(SPLITS) * seed + SPLITS.index(split),
+        balance=0 if split == "train" else 1,  # scores weigh all speakers and noises alike
+        pool_hours=0.5,
+        window_steps=window,
     )
+
+
+def write_training_pairs(store: Store, index: Index, config: DataConfig) -> Iterable[Shard]:
+    """`data.fixed_mixtures` pairs, which training then takes in place of speech and noise."""
     per_shard = math.ceil(config.shard_minutes * 60 / config.fixed_seconds)
-    for number in range(math.ceil(config.fixed_mixtures / per_shard)):
-        yield store.write_shard("pair", "train", number, itertools.islice(pieces, per_shard))
+    drawing = _drawing("train", config.fixed_seconds, config.seed, per_shard)
+    everything = range(config.fixed_mixtures)
+    jobs = [
+        delayed(_write_pairs)(store, index, drawing, config.mixing, everything[start:][:per_shard])
+        for start in everything[::per_shard]
+    ]
+    shards = Parallel(config.workers or -1, return_as="generator")(jobs) if jobs else []
+    return track(shards, "Mixing", len(jobs))
+
+
+def _write_pairs(
+    store: Store, index: Index, drawing: TrainConfig, mixing: MixingConfig, numbers: range
+) -> Shard:
+    def write() -> Receipt:
+        pairs = zip(numbers, mixtures(store, index, "train", drawing, mixing, numbers), strict=True)
+        pieces = (Piece.as_it_is(f"mixture-{number}", "mixed", pair) for number, pair in pairs)
+        shard = store.write_shard("pair", "train", numbers[0] // drawing.window_steps, pieces)
+        return Receipt(shard, sounds={}, skipped={})
+
+    return unless_done(store, (index, drawing, mixing, numbers), write).shard
 
 
 def held_out_pairs(store: Store, index: Index, split: str, config: DataConfig) -> Iterable[Samples]:
@@ -57,8 +85,8 @@ def held_out_pairs(store: Store, index: Index, split: str, config: DataConfig) -
         pieces = (piece for shard in shards for piece in store.read_shard(shard))
         pairs = (piece.samples.astype(np.float32) / FULL_SCALE for piece in pieces)
         return itertools.islice(pairs, count if split == "valid" else None)
-    mixed = mixtures(store, index, split, config.test_seconds, config.test_mixing, config.seed)
-    return itertools.islice(mixed, count)
+    drawing = _drawing(split, config.test_seconds, config.seed, window=10)
+    return mixtures(store, index, split, drawing, config.test_mixing, range(count))
 
 
 def write_pair_folders(folder: Path, pairs: Iterable[Samples]) -> None:

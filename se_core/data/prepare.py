@@ -1,7 +1,9 @@
 """From a user's folders to shards with an index."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from joblib import Parallel, delayed
@@ -11,41 +13,44 @@ from se_core.data.corpora import Recording, list_pairs, list_recordings
 from se_core.data.pieces import with_duration
 from se_core.data.sharding import Job, Receipt, plan_recordings, plan_rooms, run_job
 from se_core.data.shards import Index, Store
+from se_core.data.skipped import Skipped
 from se_core.data.splits import SPLITS, assign_splits, check_disjoint
 from se_core.errors import UserError
-from se_core.files import replacing
 from se_core.terminal import track
-
-MOST_SKIPPED_SHARE = 0.05
 
 log = logging.getLogger(__name__)
 
 
 def write_shards(config: DataConfig, store: Store, skipped_list: Path) -> Index:
     """Write this task's shards and return their index. Bad files go on `skipped_list`."""
-    corpora, skipped = _list_corpora(config)
-    files = len(skipped) + sum(map(len, corpora))
+    corpora, unpaired = _list_corpora(config)
+    skipped = Skipped(skipped_list if config.tasks == 1 else None, corpora)
+    skipped.add("pair", unpaired, were_listed=False)
     with Parallel(config.workers or -1, return_as="generator") as parallel:
         jobs: list[Job] = []
         for corpus in corpora:
-            recordings = _readable(corpus, parallel, skipped)
-            _check_skipped(skipped, files, skipped_list)
-            if recordings:
-                recordings = assign_splits(recordings, config.held_out_share, config.seed)
-                jobs += plan_recordings(recordings, config.shard_minutes, config.seed)
+            results = list(parallel(map(delayed(with_duration), corpus)))
+            skipped.add(corpus[0].kind, [result for result in results if isinstance(result, str)])
+            skipped.check()
+            readable = [result for result in results if isinstance(result, Recording)]
+            recordings = assign_splits(readable, config.held_out_share, config.seed)
+            jobs += plan_recordings(recordings, config.shard_minutes, config.seed)
         if not config.clean:
             jobs += plan_rooms(config.simulated_rooms, config.seed)
         jobs = jobs[config.task :: config.tasks]
-        results = parallel(delayed(run_job)(store, job) for job in jobs)
-        receipts = list(track(results, "Writing shards", len(jobs)))
+        written = parallel(delayed(run_job)(store, job) for job in jobs)
+        receipts = list(track(written, "Writing shards", len(jobs)))
 
-    skipped += [reason for receipt in receipts for reason in receipt.skipped.values()]
-    _check_skipped(skipped, files, skipped_list)
-    if skipped:
-        log.warning(
-            "Skipped %d of %d files. %s has the reasons.", len(skipped), files, skipped_list
-        )
-    _check_sounds(receipts)
+    for receipt in receipts:
+        skipped.add(receipt.shard.kind, list(receipt.skipped.values()))
+    skipped.check()
+    skipped.report()
+    receipts = _without_copies(store, jobs, receipts)
+    check_disjoint(
+        (f"The audio with the hash {sound}", receipt.shard.split, name)
+        for receipt in receipts
+        for name, sound in receipt.sounds.items()
+    )
     return Index([receipt.shard for receipt in receipts if receipt.shard.pieces])
 
 
@@ -53,6 +58,7 @@ def _list_corpora(config: DataConfig) -> tuple[list[list[Recording]], list[str]]
     """One list of recordings for each kind, and the reasons for files that are left out."""
     if config.clean or config.noisy:
         pairs, unpaired = list_pairs(_paths(config.clean), _paths(config.noisy))
+        log.info("pairs: %d. data.speech, data.noise and data.responses are not used.", len(pairs))
         return [pairs], [f"{path} has no partner." for path in unpaired]
     if not config.speech or not config.noise:
         raise UserError(
@@ -72,31 +78,27 @@ def _paths(value: str | list[str] | None) -> list[Path]:
     return [Path(item) for item in as_list(value)]
 
 
-def _readable(corpus: list[Recording], parallel: Parallel, skipped: list[str]) -> list[Recording]:
-    """The recordings that open, with their durations. The others are added to `skipped`."""
-    results = list(parallel(map(delayed(with_duration), corpus)))
-    skipped += [result for result in results if isinstance(result, str)]
-    return [result for result in results if isinstance(result, Recording)]
+def _without_copies(
+    store: Store, jobs: Sequence[Job], receipts: Sequence[Receipt]
+) -> list[Receipt]:
+    """Where our own cut parted two copies of a recording, write the shard again without one."""
+    splits: dict[str, set[str]] = defaultdict(set)
+    for job, receipt in zip(jobs, receipts, strict=True):
+        # A copy in a split that the user held out is theirs to settle.
+        if job.split == "train" or any(item.was_cut for item in job.recordings):
+            for sound in receipt.sounds.values():
+                splits[sound].add(job.split)
 
-
-def _check_skipped(reasons: Sequence[str], files: int, path: Path) -> None:
-    with replacing(path) as temporary:
-        text = "".join(f"{reason}\n" for reason in reasons)
-        temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
-    if len(reasons) > MOST_SKIPPED_SHARE * files:
-        raise UserError(
-            f"{len(reasons)} of {files} files cannot be used, which is more than "
-            f"{MOST_SKIPPED_SHARE:.0%}. {path} lists them all. The first: {reasons[0]}"
-        )
-
-
-def _check_sounds(receipts: Sequence[Receipt]) -> None:
-    """Catch a recording that was copied into another split under another name."""
-    check_disjoint(
-        (f"The audio with the hash {sound}", receipt.shard.split, name)
-        for receipt in receipts
-        for name, sound in receipt.sounds.items()
-    )
+    result = []
+    for job, receipt in zip(jobs, receipts, strict=True):
+        twice = {name for name, sound in receipt.sounds.items() if len(splits[sound]) > 1}
+        kept = [item for item in job.recordings if not (item.was_cut and item.name in twice)]
+        if copies := len(job.recordings) - len(kept):
+            log.info("Left %d files out of %s: another split has their audio.", copies, job.split)
+            result.append(run_job(store, replace(job, recordings=kept)))
+        else:
+            result.append(receipt)
+    return result
 
 
 def check_complete(index: Index) -> None:

@@ -6,7 +6,7 @@ is already there is not written again.
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 
 from se_core.data.corpora import Recording
@@ -29,11 +29,10 @@ class Job:
     recordings: list[Recording] = field(default_factory=list)
     room_seeds: list[tuple[int, ...]] = field(default_factory=list)
 
-    def receipt_name(self) -> str:
+    def identity(self) -> object:
         """It changes whenever the shard would."""
         files = [path.stat() for recording in self.recordings for path in recording.paths]
-        about = FORMAT_VERSION, self, [(file.st_size, file.st_mtime_ns) for file in files]
-        return f"receipts/{hashlib.sha256(ascii(about).encode()).hexdigest()[:24]}.json"
+        return self, [(file.st_size, file.st_mtime_ns) for file in files]
 
 
 @dataclass(frozen=True)
@@ -72,14 +71,25 @@ def plan_rooms(count: int, seed: int) -> Iterator[Job]:
             yield Job("response", split, number, room_seeds=seeds[start : start + ROOMS_PER_SHARD])
 
 
-def run_job(store: Store, job: Job) -> Receipt:
-    name = job.receipt_name()
+def unless_done(store: Store, identity: object, write: Callable[[], Receipt]) -> Receipt:
+    """Call `write`, unless the store has the shard of a job with this identity."""
+    key = hashlib.sha256(ascii((FORMAT_VERSION, identity)).encode()).hexdigest()[:24]
+    name = f"receipts/{key}.json"
     if store.has(name):
         stored = json.loads(store.get(name))
         receipt = Receipt(Shard(**stored.pop("shard")), **stored)
         if store.has(receipt.shard.file):
             return receipt
+    receipt = write()
+    store.put(name, json.dumps(asdict(receipt)).encode())
+    return receipt
 
+
+def run_job(store: Store, job: Job) -> Receipt:
+    return unless_done(store, job.identity(), lambda: _write(store, job))
+
+
+def _write(store: Store, job: Job) -> Receipt:
     pieces = [simulate_room(seed) for seed in job.room_seeds]
     sounds, skipped = {}, {}
     for recording in job.recordings:
@@ -88,6 +98,4 @@ def run_job(store: Store, job: Job) -> Receipt:
             pieces += found
         except UserError as error:
             skipped[recording.name] = str(error)
-    receipt = Receipt(store.write_shard(job.kind, job.split, job.number, pieces), sounds, skipped)
-    store.put(name, json.dumps(asdict(receipt)).encode())
-    return receipt
+    return Receipt(store.write_shard(job.kind, job.split, job.number, pieces), sounds, skipped)

@@ -8,10 +8,10 @@ import io
 import json
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import fsspec
 import soundfile
@@ -26,6 +26,7 @@ from se_core.model_file import RATE
 
 FORMAT_VERSION = 1
 RETRY_PAUSES = (1, 2, 4, 8, 16, 32, 64)  # seconds; enough to ride out a server's restart
+REBUILD = "To make it again, delete the experiment's data/index.json and run stage 1."
 
 log = logging.getLogger(__name__)
 
@@ -62,30 +63,37 @@ class Store:
 
     def __init__(self, location: str | Path) -> None:
         self.location = str(location)
-        self.files, self.root = fsspec.core.url_to_fs(self.location)
+        try:
+            self.files, self.root = fsspec.core.url_to_fs(self.location)
+        except (ImportError, ValueError) as error:
+            raise UserError(
+                f"data.shards is {location}, which fsspec cannot open: {error}"
+            ) from error
 
     def has(self, name: str) -> bool:
-        return bool(self.files.exists(f"{self.root}/{name}"))
-
-    def put(self, name: str, content: bytes) -> None:
-        path = f"{self.root}/{name}"
-        if "file" not in self.files.protocol:
-            self.files.pipe_file(path, content)  # an object appears whole or not at all
-            return
-        with replacing(Path(path)) as temporary:
-            temporary.write_bytes(content)
+        return bool(self._retrying(self.files.exists, name))
 
     def get(self, name: str) -> bytes:
+        return bytes(self._retrying(self.files.cat_file, name))
+
+    def put(self, name: str, content: bytes) -> None:
+        if "file" in self.files.protocol:
+            with replacing(Path(self.root, name)) as temporary:
+                temporary.write_bytes(content)
+        else:
+            self._retrying(self.files.pipe_file, name, content)  # it appears whole or not at all
+
+    def _retrying(self, operation: Callable[..., Any], name: str, *arguments: bytes) -> Any:
         pauses = list(RETRY_PAUSES)
         while True:
             try:
-                return bytes(self.files.cat_file(f"{self.root}/{name}"))
+                return operation(f"{self.root}/{name}", *arguments)
             except FileNotFoundError as error:
-                raise UserError(f"{self.location}/{name} is missing. Run stage 1 again.") from error
+                raise UserError(f"{self.location}/{name} is missing. {REBUILD}") from error
             except Exception as error:  # each storage library has its own for a lost connection
                 if not pauses or isinstance(error, PermissionError):
-                    raise UserError(f"{self.location}/{name} cannot be read: {error}") from error
-                log.warning("Reading %s failed (%s). Retrying in %d s.", name, error, pauses[0])
+                    raise UserError(f"{self.location}/{name} cannot be reached: {error}") from error
+                log.warning("%s cannot be reached (%s). Retrying in %d s.", name, error, pauses[0])
                 time.sleep(pauses.pop(0))
 
     def write_shard(self, kind: str, split: str, number: int, pieces: Iterable[Piece]) -> Shard:
@@ -112,7 +120,7 @@ class Store:
         if hashlib.sha256(content).hexdigest() != shard.sha256:
             raise UserError(
                 f"The shard {self.location}/{shard.file} is cut off or changed: it does not "
-                "match its checksum in the index. Delete it and run stage 1 again."
+                f"match its checksum in the index. Delete it. {REBUILD}"
             )
         members = tar_file_expander([{"url": shard.file, "stream": io.BytesIO(content)}])
         pieces = []

@@ -20,7 +20,9 @@ def shuffle_key(seed: int, name: str) -> bytes:
 def assign_splits(recordings: Sequence[Recording], share: float, seed: int) -> list[Recording]:
     """Keep the splits that folders name, and cut each missing one from train by whole units."""
     named = [replace(recording, split=recording.split or "train") for recording in recordings]
-    check_disjoint((f"Speaker {item.unit}", str(item.split), item.name) for item in named)
+    check_disjoint(
+        (f"The speaker or recording {item.unit}", str(item.split), item.name) for item in named
+    )
 
     seconds: dict[str, float] = defaultdict(float)
     for recording in named:
@@ -33,7 +35,7 @@ def assign_splits(recordings: Sequence[Recording], share: float, seed: int) -> l
         raise UserError(
             f"The {recordings[0].kind} files have {len(seconds)} speakers or recordings to train "
             f"on, and {len(missing) + 1} are needed to hold out {' and '.join(missing) or 'none'}. "
-            "Add more, with one folder for each speaker, or sort them into train, valid and test."
+            "Give each speaker a folder. To split one speaker's files, give that speaker's folder."
         )
 
     budget = min(share * sum(seconds.values()), MOST_HELD_OUT_SECONDS)
@@ -42,7 +44,10 @@ def assign_splits(recordings: Sequence[Recording], share: float, seed: int) -> l
         for unit in _hold_out(seconds, budget, seed):
             moved[unit] = split
             del seconds[unit]
-    return [replace(item, split=moved.get(item.unit, item.split)) for item in named]
+    return [
+        replace(item, split=moved[item.unit], was_cut=True) if item.unit in moved else item
+        for item in named
+    ]
 
 
 def _hold_out(seconds: dict[str, float], budget: float, seed: int) -> list[str]:

@@ -6,22 +6,14 @@ import logging
 import torch
 from torch import Tensor, nn
 
-from se_core.compiler.lowering import unsupported_nodes
 from se_core.errors import UserError
-from se_core.export.graph import trace
 from se_core.layers import Spectrum, State
+from se_core.layers.quantised import quantise_layers
 from se_core.models import Model
 
 CHUNKS = (5, 8)  # frames
 
 log = logging.getLogger(__name__)
-
-
-def check_before_training(model: Model) -> None:
-    check_streams(model)
-    # Tracing takes seconds, and the tests already do it for the built-in models.
-    if not type(model).__module__.startswith("se_core."):
-        warn_if_not_compilable(model)
 
 
 def check_streams(model: Model) -> None:
@@ -40,7 +32,10 @@ def check_streams(model: Model) -> None:
     whole = _record(model, Spectrum(*parts), State())
     state = State()
     chunks = [_record(model, Spectrum(*chunk), state) for chunk in parts.split(CHUNKS, dim=3)]
-    for (place, expected), (_, first), (_, second) in zip(whole, *chunks, strict=False):
+    records = [whole, *chunks]
+    if len({len(record) for record in records}) > 1:  # a layer is called once for each frame
+        records = [record[-1:] for record in records]
+    for (place, expected), (_, first), (_, second) in zip(*records, strict=True):
         if not _joins_up(first, second, expected):
             raise UserError(
                 f"The model cannot stream: {place} changes when the frames come in chunks. "
@@ -49,7 +44,19 @@ def check_streams(model: Model) -> None:
             )
 
 
+def check_quantises(model: Model) -> None:
+    try:
+        quantise_layers(copy.deepcopy(model), activations=True)
+    except ValueError as error:
+        raise UserError(f"{error} Or set quantize.mode=none.") from error
+
+
 def warn_if_not_compilable(model: Model) -> None:
+    if type(model).__module__.startswith("se_core."):
+        return  # tracing takes seconds, and the tests do it for the built-in models
+    from se_core.compiler.lowering import unsupported_nodes
+    from se_core.export.graph import trace
+
     if nodes := unsupported_nodes(trace(model)):
         log.warning(
             "The compiler lacks %s. The model will train, and run on ONNX Runtime, "

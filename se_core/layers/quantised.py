@@ -87,9 +87,8 @@ def quantise_layers(model: nn.Module, activations: bool, wide: Collection[str] =
     """
 
     def visit(parent: nn.Module, path: str) -> None:
-        matrices = [
-            name for name, value in parent.named_parameters(recurse=False) if value.ndim > 1
-        ]
+        own = parent.named_parameters(recurse=False)
+        matrices = [name for name, value in own if value.squeeze().ndim > 1]
         if matrices and not isinstance(parent, Elementwise):
             raise ValueError(
                 f"The layer {path.rstrip('.') or 'at the top'} ({type(parent).__name__}) cannot be "

@@ -13,7 +13,7 @@ from se_core.scoring.metrics import choose_metrics
 
 CHOICES = {
     "launcher": ("local", "slurm"),
-    "quantize.mode": ("after", "weights", "w8a8"),
+    "quantize.mode": ("none", "after", "weights", "w8a8"),
     "train.logger": ("csv", "wandb"),
     "train.accelerator": ("auto", "cpu", "gpu"),
     "train.optimiser.name": ("muon", "adam"),

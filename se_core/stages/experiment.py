@@ -7,12 +7,11 @@ from pathlib import Path
 import filelock
 
 from se_core.errors import UserError
-from se_core.stages.settings import with_default
 
 
 def experiment_folder(recipe: Path, confs: Sequence[str], exp: Path | None) -> Path:
     """`exp`, or else exp/RECIPE-CONF in the working folder."""
-    name = "-".join([recipe.name, *(Path(conf).stem for conf in with_default(confs))])
+    name = "-".join([recipe.name, *(Path(conf).stem for conf in confs or ["demo"])])
     return (exp or Path("exp", name)).expanduser().resolve()
 
 

@@ -32,7 +32,7 @@ class Needs:
 
     settings: Sequence[str]  # keys or sections of the config; "-key" leaves one out
     sources: Sequence[str]  # keys whose values are the user's own files or folders
-    reads: Sequence[str]  # paths in the experiment folder
+    reads: Sequence[str]  # paths or patterns in the experiment folder
     writes: Sequence[str]
     local_code: bool  # whether it uses modules in the recipe's folder, such as model.py
 
@@ -42,8 +42,8 @@ class Needs:
         found = {key: value for key, value in values.items() if self._depends_on(key)}
         for key, paths in self.source_paths(config).items():
             found[f"the files of {key}"] = [_listing_hash(path) for path in paths]
-        for name in self.reads:
-            found[name] = _content_hash(exp / name)
+        for pattern in self.reads:
+            found[pattern] = [_content_hash(path) for path in sorted(exp.glob(pattern))]
         for path in [script, *(_local_modules(script.parent) if self.local_code else [])]:
             found[path.relative_to(script.parent).as_posix()] = _content_hash(path)
         return dict(json.loads(json.dumps(found)))
@@ -53,7 +53,7 @@ class Needs:
         return {key: [Path(path) for path in as_list(values[key])] for key in self.sources}
 
     def _depends_on(self, key: str) -> bool:
-        if key.rpartition(".")[2] in HOW_TO_RUN or f"-{key}" in self.settings:
+        if key.partition(".")[2] in HOW_TO_RUN or f"-{key}" in self.settings:
             return False
         return any(f"{key}.".startswith(f"{section}.") for section in self.settings)
 
@@ -78,6 +78,16 @@ class Record:
             return None
         stored = json.loads(path.read_bytes())
         return cls(Needs(**stored.pop("needs")), **stored)
+
+    @staticmethod
+    def unfinished_outputs(exp: Path) -> dict[Path, str]:
+        """What stages that were stopped were writing, with each one's name."""
+        outputs: dict[Path, str] = {}
+        for path in exp.glob(".stages/[0-9]*.json"):
+            stored = json.loads(path.read_bytes())
+            if not stored["finished"]:
+                outputs |= {exp / name: path.stem for name in stored["needs"]["writes"]}
+        return outputs
 
     def write(self, script: Path, exp: Path) -> None:
         write_json(self.path(script, exp), asdict(self))
@@ -105,7 +115,8 @@ def _local_modules(recipe: Path) -> list[Path]:
     """Python files that the scripts can import, which a name that starts with a digit is not."""
     packages = [marker.parent for marker in recipe.glob("*/__init__.py")]
     modules = [path for path in recipe.glob("*.py") if not path.name[0].isdigit()]
-    return sorted(modules + [path for package in packages for path in package.rglob("*.py")])
+    modules += recipe.glob("[!.]*/*.py")
+    return sorted({*modules, *(path for package in packages for path in package.rglob("*.py"))})
 
 
 def _content_hash(path: Path) -> str:

@@ -22,23 +22,31 @@ WHOLE_RUNS = ("demo", "smoke", "release", "paper")
 OPEN_SECTIONS = ("model", "loss", "options")
 DEMO_CORPUS = Path(__file__).parents[1] / "demo_corpus"
 
+Layer = list[tuple[str, DictConfig]]  # the values of one file or the command line, with sources
+
 OmegaConf.register_resolver("demo_corpus", lambda: str(DEMO_CORPUS), replace=True)
 
 
-def with_default(confs: Sequence[str]) -> list[str]:
-    """The whole run first, then the overlays in the order given."""
-    whole = [conf for conf in confs if conf in WHOLE_RUNS] or ["demo"]
-    return whole + [conf for conf in confs if conf not in WHOLE_RUNS]
-
-
 def load_config(recipe: Path, confs: Sequence[str], overrides: Sequence[str]) -> Config:
-    """The defaults, then conf/base.yaml, then each config, then each `key=value`."""
-    merged = OmegaConf.structured(Config)
-    for conf in ["base", *with_default(confs)]:
+    """The defaults, then conf/base.yaml, a whole run, the overlays, and each `key=value`."""
+
+    def from_file(conf: str) -> Layer:
         path = _find(recipe, conf)
-        merged = _merge(merged, _read(path), str(path))
-    for override in overrides:
-        merged = _merge(merged, _parse(override), override)
+        return [(str(path), _read(path))]
+
+    files = [from_file(conf) for conf in sorted(confs, key=lambda conf: conf not in WHOLE_RUNS)]
+    typed = [(override, _parse(override)) for override in overrides]
+    # A file of the user's own is a whole run too, if it says how long to train and on what.
+    says_how_long = any(_keys(file) & {"train.steps", "train.max_time"} for file in files)
+    names_corpus = any(_keys(layer) & {"data.speech", "data.clean"} for layer in [*files, typed])
+    if not set(confs) & set(WHOLE_RUNS) and not (says_how_long and names_corpus):
+        files.insert(0, from_file("demo"))
+
+    merged = OmegaConf.structured(Config)
+    for layer in [from_file("base"), *files, typed]:
+        for source, values in layer:
+            merged = _merge(merged, values, source)
+        _drop_inherited_limits(merged, _keys(layer))
     try:
         config = OmegaConf.to_object(merged)
     except OmegaConfBaseException as error:
@@ -56,6 +64,20 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield from flatten(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
+
+
+def _keys(layer: Layer) -> set[str]:
+    plain: list[Any] = [OmegaConf.to_container(values) for _, values in layer]
+    return {key for values in plain for key, _ in flatten(values)}
+
+
+def _drop_inherited_limits(merged: DictConfig, keys: set[str]) -> None:
+    """Who asks for a number of steps must not be stopped by an earlier layer's time, or back."""
+    for section in ("train", "distill", "quantize"):
+        for given, other in (("steps", "max_time"), ("max_time", "steps")):
+            is_alone = f"{section}.{given}" in keys and f"{section}.{other}" not in keys
+            if is_alone and merged[section][given] is not None:
+                merged[section][other] = None
 
 
 def _find(recipe: Path, conf: str) -> Path:

@@ -2,7 +2,6 @@
 
 import argparse
 import inspect
-import itertools
 import logging
 import os
 import signal
@@ -15,6 +14,7 @@ from pathlib import Path
 
 from se_core.config import Config
 from se_core.errors import UserError
+from se_core.stages import keeping
 from se_core.stages.experiment import experiment_folder, locked
 from se_core.stages.records import Needs, Record, files_below
 from se_core.stages.settings import load_config
@@ -72,9 +72,7 @@ class Stage:
             sys.exit(f"error: {error}")
 
     def run(self, config: Config, exp: Path) -> None:
-        for name in self.needs.reads:
-            if not (exp / name).exists():
-                raise UserError(f"{exp / name} is missing. Run the stages before this one first.")
+        self._check_inputs(exp)
         if any(os.environ.get(name, "0") != "0" for name in RANK_VARIABLES):
             self._follow(config, exp)
             return
@@ -86,9 +84,22 @@ class Stage:
         with locked(exp, "stage", wait_seconds=2 * GRACE_SECONDS):
             self._lead(config, exp)
 
+    def _check_inputs(self, exp: Path) -> None:
+        unfinished = Record.unfinished_outputs(exp)
+        for pattern in self.needs.reads:
+            found = list(exp.glob(pattern))
+            if not found:
+                raise UserError(
+                    f"{exp / pattern} is missing. Run the stages before this one first."
+                )
+            for output, writer in unfinished.items():
+                if any(path.is_relative_to(output) for path in found):
+                    raise UserError(f"{writer} did not finish {output}. Run that stage first.")
+
     def _claim(self, config: Config, exp: Path) -> None:
         """Refuse to replace files that this stage did not write, or that it is to read."""
-        existing = [exp / name for name in self.needs.writes if (exp / name).exists()]
+        own = [exp / name for name in (*self.needs.writes, self.keeps) if name]
+        existing = [path for path in own if path.exists()]
         if Record.read(self.script, exp) is None:
             if existing:
                 raise UserError(
@@ -97,7 +108,6 @@ class Stage:
                 )
             Record(self.needs, {}, finished=False).write(self.script, exp)
 
-        own = [exp / name for name in (*self.needs.writes, self.keeps) if name]
         for key, paths in self.needs.source_paths(config).items():
             if any(path.is_relative_to(folder) for path in paths for folder in own):
                 raise UserError(
@@ -114,15 +124,19 @@ class Stage:
             log.info("%s is up to date.", self.script.name)
             return
         if changes and record.fingerprint:
-            log.info("Starting afresh, because of a change in %s.", ", ".join(changes[:5]))
-        if self.keeps and (changes or record.finished):
-            _set_aside(exp / self.keeps)
+            log.info("Running again, because of a change in %s.", ", ".join(changes[:5]))
+        if self.keeps:
+            if changes or record.finished:
+                keeping.set_aside(exp / self.keeps)
+            if changes:
+                keeping.bring_back(exp / self.keeps, fingerprint)
+            keeping.label(exp / self.keeps, fingerprint)
 
         Record(self.needs, fingerprint, finished=False).write(self.script, exp)
         self.work(config, exp)
         written = [file for name in self.needs.writes for file in files_below(exp / name)]
-        outputs = [*self.needs.writes, *(file.relative_to(exp).as_posix() for file in written)]
-        Record(self.needs, fingerprint, True, sorted(set(outputs))).write(self.script, exp)
+        outputs = [file.relative_to(exp).as_posix() for file in written]
+        Record(self.needs, fingerprint, True, outputs).write(self.script, exp)
 
     def _follow(self, config: Config, exp: Path) -> None:
         """A rank other than the first waits until that one has made the folder ready."""
@@ -139,15 +153,6 @@ class Stage:
         raise UserError(
             f"Rank 0 did not start in {exp}. All ranks need the same folder and settings."
         )
-
-
-def _set_aside(folder: Path) -> None:
-    """Weights without a checkpoint or a log were only passed through, and need no keeping."""
-    if not any(file.suffix in (".ckpt", ".csv") for file in files_below(folder)):
-        return
-    names = (folder.with_name(f"{folder.name}.{number}") for number in itertools.count(1))
-    kept = folder.rename(next(name for name in names if not name.exists()))
-    log.warning("The earlier training is kept in %s.", kept)
 
 
 def _end_with_parent() -> None:

@@ -57,6 +57,11 @@ class Supervised(lightning.LightningModule):
         loss: Tensor = self.loss(comparison)
         return loss
 
+    def on_train_batch_start(self, *_: Any) -> None:
+        """Dropout and the like then differ between ranks, and repeat when a run resumes."""
+        seed = np.random.SeedSequence([self.config.seed, self.global_rank, self.global_step])
+        torch.manual_seed(int(seed.generate_state(1)[0]))
+
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         clean, noisy = batch
         comparison = self.compare(clean, noisy)

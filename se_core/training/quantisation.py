@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from se_core.errors import UserError
 from se_core.layers import GRU
 from se_core.layers.quantised import Product, quantise_layers
 from se_core.layers.quantisers import RangeQuantiser
@@ -20,10 +19,7 @@ def quantise(model: Model, activations: bool, clips: Iterable[Tensor]) -> dict[s
     Returns the arguments of `quantise_layers`, for the description of the weights.
     """
     scheme: dict[str, Any] = {"activations": activations, "wide": _first_layers(model)}
-    try:
-        quantise_layers(model, **scheme)
-    except ValueError as error:
-        raise UserError(str(error)) from error
+    quantise_layers(model, **scheme)
 
     quantisers = [layer for layer in model.modules() if isinstance(layer, RangeQuantiser)]
     if not quantisers:

@@ -25,6 +25,16 @@ LAYOUTS = {
         "testers/a.wav": ("testers", None),
     },
     "a wrapper folder": {"wav48/ann/a.wav": ("ann", None), "wav48/bo/a.wav": ("bo", None)},
+    "one plain folder": {"wavs/a.wav": ("wavs/a.wav", None), "wavs/b.wav": ("wavs/b.wav", None)},
+    "TIMIT": {
+        "TRAIN/DR1/FCJF0/SA1.WAV": ("FCJF0", "train"),
+        "TEST/DR1/FAKS0/SA1.WAV": ("FAKS0", "test"),
+    },
+    "ESPnet": {
+        "train_clean_100/a/1.wav": ("a", "train"),
+        "test_clean/b/1.wav": ("b", "test"),
+        "eval/c/1.wav": ("c", "test"),
+    },
     "DNS": {
         "book_00000_chp_0009_reader_06709_0.wav": ("reader_06709", None),
         "book_00007_chp_0001_reader_06709_12.wav": ("reader_06709", None),
@@ -53,6 +63,11 @@ def test_noise_is_split_by_recording_and_balanced_by_kind(tmp_path):
     found = list_recordings("noise", [tmp_path])
     assert len({item.unit for item in found}) == 2
     assert {item.group for item in found} == {"rain"}
+
+
+def test_demands_microphones_are_one_recording(tmp_path):
+    touch(tmp_path, "DKITCHEN/ch01.wav", "DKITCHEN/ch02.wav", "TBUS/ch01.wav")
+    assert {item.unit for item in list_recordings("noise", [tmp_path])} == {"DKITCHEN", "TBUS"}
 
 
 def test_dns_pairs_match_by_file_id(tmp_path):
@@ -120,11 +135,11 @@ def test_validation_is_cut_from_train_and_never_from_test(tmp_path):
 
 def test_a_speaker_in_two_splits_is_refused(tmp_path):
     touch(tmp_path, "train/a/1.wav", "train/b/1.wav", "test/a/2.wav")
-    with pytest.raises(UserError, match=r"Speaker a is in both test .* and train"):
+    with pytest.raises(UserError, match=r"recording a is in both test .* and train"):
         splits_of(tmp_path)
 
 
 def test_one_speaker_is_too_few(tmp_path):
     touch(tmp_path, "me/1.wav", "me/2.wav", "me/3.wav")
-    with pytest.raises(UserError, match="one folder for each speaker"):
+    with pytest.raises(UserError, match="each speaker a folder"):
         splits_of(tmp_path)

@@ -123,6 +123,25 @@ def test_a_copy_in_another_split_is_refused(tmp_path):
         run_stage(1, tmp_path / "exp", settings)
 
 
+def test_copies_that_our_own_cut_would_part_do_no_harm(tmp_path):
+    settings = write_corpus(tmp_path)
+    for speaker in range(1, 8):
+        shutil.copy(tmp_path / "speech/speaker0/0.wav", tmp_path / f"speech/speaker{speaker}/9.wav")
+    run_stage(1, tmp_path / "exp", settings)
+    store, index = opened(tmp_path / "exp")
+    sounds = [
+        {piece.samples.tobytes() for piece in store.read_shard(*index.select("speech", split))}
+        for split in ("train", "valid", "test")
+    ]
+    assert len(set.union(*sounds)) == sum(map(len, sounds)) == 24
+
+
+def test_a_misspelt_model_is_refused_before_any_work(corpus, tmp_path):
+    with pytest.raises(UserError, match="fusion_width"):
+        run_stage(1, tmp_path, [*corpus, "train.model.fusion_widht=3"])
+    assert not (tmp_path / "data").exists()
+
+
 def test_other_rates_and_long_files_become_short_pieces_at_16_khz(tmp_path):
     settings = write_corpus(tmp_path)
     tone = 0.5 * np.sin(2 * np.pi * 1000 * np.arange(70 * 44_100) / 44_100)

@@ -7,7 +7,7 @@ from torch import nn
 
 from se_core import Enhancer
 from se_core.errors import UserError
-from se_core.export.preflight import check_before_training, check_streams
+from se_core.export.preflight import check_streams, warn_if_not_compilable
 from se_core.export.write import export
 from se_core.layers import Framing
 from se_core.models import Estimate, Model
@@ -50,6 +50,19 @@ def test_looking_ahead_between_layers_is_found_at_the_next_one():
         check_streams(Masker(nn.Tanh(), before=lambda x: x - x.mean(1, keepdim=True)))
 
 
+def test_a_model_that_loops_over_frames_is_checked_too():
+    class Looping(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cell = nn.Tanh()
+
+        def forward(self, x):
+            return torch.stack([self.cell(frame) for frame in x.unbind(1)], 1) - x.mean(1, True)
+
+    with pytest.raises(UserError, match="cannot stream"):
+        check_streams(Masker(Looping()))
+
+
 def test_export_fails_on_a_mismatch_and_keeps_the_old_file(tmp_path):
     path = tmp_path / "model.onnx"
     path.write_text("old")
@@ -61,7 +74,7 @@ def test_export_fails_on_a_mismatch_and_keeps_the_old_file(tmp_path):
 def test_an_operator_that_the_compiler_lacks_is_named_and_still_runs(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("se_core"), "propagate", True)
     model = Masker(RunningSum())
-    check_before_training(model)
+    warn_if_not_compilable(model)
     assert "odd/CumSum" in caplog.text
 
     export(model, tmp_path / "model.onnx", "summing", {})

@@ -88,6 +88,11 @@ def test_earlier_training_is_set_aside_and_the_change_is_named(recipe, capfd):
     assert "change in train.steps" in messages
     assert "kept in" in messages
 
+    (exp / "train.1/mark").touch()
+    ran(recipe)  # the first settings again, as after a typo
+    assert (exp / "train/mark").exists()
+    assert (exp / "train.2/w.ckpt").read_text() == "2"
+
 
 def test_a_script_runs_alone_and_the_runner_knows(recipe):
     alone = [sys.executable, recipe / "01_first.py", "data.seed=3", "--exp", recipe.parent / "exp"]
@@ -99,6 +104,13 @@ def test_a_stage_without_its_input_says_so(recipe, capfd):
     with pytest.raises(UserError, match=r"02_second\.py failed"):
         ran(recipe, first=2)
     assert "Run the stages before" in capfd.readouterr().err
+
+    ran(recipe, last=1)
+    record = recipe.parent / "exp/.stages/01_first.json"
+    record.write_text(record.read_text().replace('"finished": true', '"finished": false'))
+    with pytest.raises(UserError):
+        ran(recipe, first=2)
+    assert "01_first did not finish" in capfd.readouterr().err
 
 
 def test_a_second_run_is_kept_out_and_a_killed_one_is_not_taken_for_finished(recipe):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from se_core.config import parse_duration
@@ -17,6 +19,21 @@ def test_an_overlay_goes_on_the_demo_unless_another_run_is_named():
     assert on_demo.data.speech.endswith("demo_corpus/speech")
     assert on_release.data.speech is None
     assert on_demo.train.model == on_release.train.model != load().train.model
+
+
+def test_a_copy_of_a_whole_run_is_not_laid_over_the_demo(tmp_path):
+    copy = shutil.copy(RECIPE / "conf/paper.yaml", tmp_path / "mine.yaml")
+    assert load(confs=[str(copy)]) == load(confs=["paper"])
+
+
+def test_a_limit_replaces_the_inherited_one_unless_both_are_given():
+    def limits(*overrides):
+        train = load(*overrides, confs=["release"]).train
+        return train.steps, train.max_time
+
+    assert limits("train.steps=9") == (9, None)
+    assert limits("train.steps=9", "train.max_time=1h") == (9, "1h")
+    assert load("distill.max_time=5h", confs=["release"]).distill.steps is None
 
 
 @pytest.mark.parametrize(

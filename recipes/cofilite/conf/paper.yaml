@@ -40,8 +40,7 @@ train:
   steps: 250000
   batch: 8
   clip_seconds: 10
-  balance: 0
-  validations: 200
+  validations: 50  # the paper validates 200 times; ours scores each clip four ways
   loss_level_db: null
   optimiser:
     name: adam

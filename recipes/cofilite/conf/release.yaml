@@ -7,5 +7,5 @@ train:
   pool_hours: 8
   validations: 6
 quantize:
-  max_time: 6m
+  max_time: 5m
   validations: 2

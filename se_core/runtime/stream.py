@@ -141,9 +141,9 @@ def _run(runner: HopRunner | FullBandRunner, audio: Samples) -> Samples:
         starts = range(0, len(audio), step)
         return np.concatenate([_run(runner, audio[start : start + step]) for start in starts])
     output = runner.process(_finite(channels))
-    if audio.ndim == 1:
-        return output[0]
-    return output.T if len(output) == 1 else np.stack(list(output), axis=1)
+    if len(output) == 1 and audio.ndim == 2:
+        return output.T  # needs no copy
+    return output[0] if audio.ndim == 1 else np.stack(list(output), axis=1)
 
 
 def _finite(block: Samples) -> Samples:

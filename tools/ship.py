@@ -84,12 +84,14 @@ def ship(exp: Path, file: str, test: Path) -> None:
     kept |= {"systems": systems, "by_snr": by_snr, "harm": probe_for_harm(enhancer, test)}
     write_json(folder / "scores.json", kept)
 
+    settings = enhancer.info.provenance["config"]
+    sections = ["data", "train", "distill", *(["quantize"] if FILES[file] == "quantize" else [])]
     template = jinja2.Template((ROOT / "tools/model_card.md").read_text(), trim_blocks=True)
     card = template.render(
         info=enhancer.info,
         scores=kept,
         table=score_table(systems, list(systems[name]), intervals=True),
-        config=yaml.safe_dump(enhancer.info.provenance["config"], sort_keys=False),
+        config=yaml.safe_dump({key: settings[key] for key in sections}, sort_keys=False),
     )
     (folder / "README.md").write_text(card + "\n", encoding="utf-8")
 

@@ -83,7 +83,7 @@ def held_out_pairs(store: Store, index: Index, split: str, config: DataConfig) -
     count = config.valid_clips if split == "valid" else config.test_clips
     if shards := index.select("pair", split):
         pieces = (piece for shard in shards for piece in store.read_shard(shard))
-        pairs = (piece.samples.astype(np.float32) / FULL_SCALE for piece in pieces)
+        pairs = (np.divide(piece.samples, FULL_SCALE, dtype=np.float32) for piece in pieces)
         return itertools.islice(pairs, count if split == "valid" else None)
     drawing = _drawing(split, config.test_seconds, config.seed, window=10)
     return mixtures(store, index, split, drawing, config.test_mixing, range(count))

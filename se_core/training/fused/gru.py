@@ -32,7 +32,7 @@ def _tanh(x: np.float32) -> np.float32:
 
 @kernel
 def _sigmoid(x: np.float32) -> np.float32:
-    return f32(0.5) + f32(0.5) * _tanh(f32(0.5) * x)
+    return f32(0.5) + f32(0.5) * f32(_tanh(f32(0.5) * x))
 
 
 @kernel

@@ -44,7 +44,7 @@ def test_it_enhances_without_torch_and_trains_with_the_extra(source, wheel, tmp_
         ).returncode
 
     venv.create(tmp_path / "venv", with_pip=True)
-    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"
     assert run("pip", "install", "--quiet", f"se-core @ {url}") == 0
     assert run("python", "-c", "import torch") == 1
     assert run("se", "enhance", write(tmp_path / "in.wav"), "out.wav") == 0

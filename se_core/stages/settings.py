@@ -94,8 +94,8 @@ def _read(path: Path) -> DictConfig:
             layer = OmegaConf.load(file)
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(layer, DictConfig):
-        raise UserError(f"{path} holds a list. It must hold `key: value` lines.")
+    if not isinstance(layer, DictConfig) or not layer:
+        raise UserError(f"{path} is empty or a list. It must hold `key: value` lines.")
     return layer
 
 

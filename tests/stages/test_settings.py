@@ -89,7 +89,8 @@ def test_a_config_file_as_editors_save_it(encoding, tmp_path):
     ("text", "message"),
     [
         ("train:\n\tsteps: 3", "not valid YAML"),
-        ("- a", "holds a list"),
+        ("- a", "a list"),
+        ("", "is empty"),
         ("train:\n  step: 3", r"train\.steps"),
         ("data:\n  speech: 010", "in quotes"),
         ("train:\n  max_time: 1:30", "like 90s"),

@@ -37,7 +37,6 @@ def fit(
     train = module.config
     folder.mkdir(parents=True, exist_ok=True)
     fuse(module.train())
-    torch.set_flush_denormal(True)  # saturated gates reach them, and they are very slow on a CPU
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     disable_possible_user_warnings()  # hints about loader workers, which mixing does not use
 
@@ -65,6 +64,7 @@ def fit(
     last = folder / LAST if (folder / LAST).exists() else None
     if trainer.is_global_zero and (folder / "logs").exists():
         shutil.rmtree(folder / "logs")  # the journal writes it again from the checkpoint
+    torch.set_flush_denormal(True)  # saturated gates reach them, and they are very slow on a CPU
     try:
         if earlier and not last:
             # So the best weights are never worse than those that training began with.
@@ -72,3 +72,5 @@ def fit(
         trainer.fit(module, datamodule=data, ckpt_path=last, weights_only=True)
     except SIGTERMException:  # left alone, it would exit with 0 as if training had finished
         sys.exit(INTERRUPTED_STATUS)
+    finally:
+        torch.set_flush_denormal(False)

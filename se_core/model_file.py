@@ -19,6 +19,7 @@ from se_core.errors import UserError, check_version
 FORMAT_VERSION = 1
 METADATA_KEY = "se_core"
 RATE = 16_000  # Hz; every recipe trains at this rate
+LOUDEST_SAMPLE = 1e6  # 120 dB over full scale; anything beyond it is not audio
 
 SAMPLES, FLOOR, ENHANCED = "samples", "floor", "enhanced"
 STATE_PREFIX, NEXT_STATE_PREFIX = "state_", "next_state_"

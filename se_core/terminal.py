@@ -1,4 +1,4 @@
-"""Messages and progress bars of the recipes' stages."""
+"""Messages and progress bars of long jobs."""
 
 import logging
 from collections.abc import Iterable

@@ -2,15 +2,13 @@
 
 import json
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from se_core.cli.extras import require_extra
 from se_core.errors import UserError
-
-EXTRA = ("jinja2", "joblib", "matplotlib", "pesq", "pystoi", "scipy", "soxr", "speechmos")
 
 
 def score(
@@ -43,11 +41,7 @@ def score(
     ] = None,
 ) -> None:
     """Score enhanced audio: PESQ, STOI, ESTOI, SI-SDR, lost speech and DNSMOS."""
-    if absent := [module for module in EXTRA if find_spec(module) is None]:
-        raise UserError(
-            f"Scoring needs the score extra, and {', '.join(absent)} cannot be found. "
-            'In a checkout of se-core, run: pip install ".[score]"'
-        )
+    require_extra("score", "se score")
     _check_output("--report", report, (".html", ".htm"))
     _check_output("--csv", csv, (".csv",))
 

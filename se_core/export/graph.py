@@ -18,7 +18,6 @@ from se_core.layers import Spectrum, State
 from se_core.models import Model
 
 SCOPES_KEY = "pkg.torch.onnx.name_scopes"  # the nested layers that a node came from
-LOUDEST_SAMPLE = 1e6  # 120 dB over full scale; anything beyond it is not audio
 
 
 class OneHop(nn.Module):
@@ -44,7 +43,7 @@ class OneHop(nn.Module):
     def enhance(self, samples: Tensor, floor: Tensor, state: State) -> Tensor:
         """(samples, inputs) to (samples, outputs), for any whole number of hops."""
         # The comparison is false for NaN too, which would otherwise stay in the state for good.
-        samples = torch.where(samples.abs() < LOUDEST_SAMPLE, samples, 0.0)
+        samples = torch.where(samples.abs() < model_file.LOUDEST_SAMPLE, samples, 0.0)
         noisy = self.model.framing.analyse(samples.T[None], state)
         estimate = self.model(noisy, state).spectrum
         limited = Spectrum(

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from se_core.errors import UserError
-from se_core.model_file import ModelInfo
+from se_core.model_file import LOUDEST_SAMPLE, ModelInfo
 from se_core.runtime.engine import Engine, Samples
 from se_core.runtime.full_band import FullBandRunner, latency_seconds
 from se_core.runtime.hops import HopRunner
 from se_core.runtime.limits import BLOCK_SAMPLES, MAX_CHANNELS, check_layout
 
 FLOAT32 = np.dtype(np.float32)
-MAX_SAMPLE = np.float32(1e6)  # far above any recording, and its square is still no overflow
+MAX_SAMPLE = np.float32(LOUDEST_SAMPLE)  # a plain float would overflow in a float16 comparison
 
 
 def output_channels(info: ModelInfo, channels: int, name: str) -> int:

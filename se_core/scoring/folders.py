@@ -6,14 +6,13 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from se_core.errors import UserError
 from se_core.scoring.metrics import choose_metrics, measure
 from se_core.scoring.pairing import pair_folders
 from se_core.scoring.scores import NOISY, FileScores, Scores, Summary
 from se_core.scoring.signals import RATE, Signal, align, load
+from se_core.terminal import track
 
 
 def score_folders(
@@ -46,15 +45,7 @@ def score_folders(
     results = joblib.Parallel(workers, return_as="generator")(
         joblib.delayed(_score_file)(file, names, cores // workers) for file in files
     )
-    console = Console(stderr=True)
-    shown = track(
-        results,
-        "Scoring",
-        len(files),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
+    shown = track(results, "Scoring", len(files))
     return Scores(list(folders), names, list(shown), pairing.unpaired)
 
 

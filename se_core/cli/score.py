@@ -25,8 +25,17 @@ def score(
     metrics: Annotated[
         str | None,
         typer.Option(
-            help="Any of pesq, stoi, estoi, si_sdr, speech_lost and dnsmos, joined by commas.",
-            show_default="all",
+            help="Any of pesq, stoi, estoi, si_sdr, speech_lost, dnsmos, pesq_nb, si_sir, si_sar, "
+            "ild_error and ipd_error, joined by commas.",
+            show_default="the first six",
+        ),
+    ] = None,
+    reference_channels: Annotated[
+        str | None,
+        typer.Option(
+            help="The microphones of an array at which the reference was taken, counted from 0 "
+            "and joined by commas.",
+            show_default="0, or 0,2 of four for two ears",
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
@@ -49,7 +58,8 @@ def score(
     from se_core.scoring.table import print_notes, print_scores
 
     names = None if metrics is None else metrics.lower().replace("-", "_").replace(",", " ").split()
-    scores = score_folders(_name_systems(estimates), reference, noisy, names, jobs)
+    channels = None if reference_channels is None else _numbers(reference_channels)
+    scores = score_folders(_name_systems(estimates), reference, noisy, names, jobs, channels)
     if as_json:
         print(json.dumps(scores.to_json(), indent=2))
         print_notes(scores)
@@ -69,6 +79,13 @@ def _check_output(option: str, path: Path | None, suffixes: tuple[str, ...]) -> 
     """A forgotten file name would otherwise make the next argument, a recording, the output."""
     if path and path.suffix.lower() not in suffixes:
         raise UserError(f"{option} would write {path}. Give a name that ends in {suffixes[0]}.")
+
+
+def _numbers(text: str) -> list[int]:
+    words = text.replace(",", " ").split()
+    if not words or not all(word.isdecimal() for word in words):
+        raise UserError(f"--reference-channels is {text!r}. Give numbers from 0 up, such as 0,2.")
+    return [int(word) for word in words]
 
 
 def _name_systems(folders: list[Path]) -> dict[str, Path]:

@@ -1,6 +1,7 @@
 """The best and worst files of a report, to look at and to listen to."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,12 @@ from matplotlib.image import imsave
 
 from se_core.scoring.metrics import METRICS
 from se_core.scoring.scores import NOISY, FileScores, Scores
-from se_core.scoring.signals import RATE, Signal, load, loudest, power_spectrogram
+from se_core.scoring.signals import RATE, Signal, at_references, load, loudest, power_spectrogram
 
 EXAMPLES_AT_EACH_END = 3
 EXCERPT_SECONDS = 10
+# The input and the first few systems. Each track adds about 1 MB to the page.
+MOST_SYSTEMS = 5
 SHOWN_RANGE_DB = 75
 FFT = 512
 HOP = 192
@@ -49,12 +52,20 @@ def worst_and_best(scores: Scores) -> tuple[list[Example], list[Example]]:
         files.reverse()
     worst = files[: min(EXAMPLES_AT_EACH_END, len(files) // 2)]
     best = files[len(worst) :][::-1][:EXAMPLES_AT_EACH_END]
-    return [_example(file) for file in worst], [_example(file) for file in best]
+    examples = [_example(file, scores.reference_channels) for file in worst + best]
+    return examples[: len(worst)], examples[len(worst) :]
 
 
-def _example(file: FileScores) -> Example:
+def _example(file: FileScores, reference_channels: Sequence[int] | None) -> Example:
     """The loudest stretch and channel, with one gain and one colour scale for all its tracks."""
-    guide = load(file.reference or next(iter(file.paths.values())))
+    reference = load(file.reference) if file.reference else None
+    audio: dict[str | None, Signal] = {
+        system: at_references(load(path), reference, reference_channels, path)
+        for system, path in list(file.paths.items())[:MOST_SYSTEMS]
+    }
+    guide = next(iter(audio.values())) if reference is None else reference
+    if reference is not None:
+        audio[None] = reference
     stretch = loudest(guide, EXCERPT_SECONDS)
     channel = int(guide[:, stretch].var(axis=1).argmax())
 
@@ -62,9 +73,7 @@ def _example(file: FileScores) -> Example:
         samples = audio[min(channel, len(audio) - 1), stretch]
         return np.pad(samples, (0, max(FFT - len(samples), 0)))
 
-    signals: dict[str | None, Signal] = {s: excerpt(load(path)) for s, path in file.paths.items()}
-    if file.reference:
-        signals[None] = excerpt(guide)
+    signals = {system: excerpt(whole) for system, whole in audio.items()}
     gain = 0.9 / max(1e-9, *(float(np.abs(signal).max()) for signal in signals.values()))
     images = {system: _decibels(gain * signal) for system, signal in signals.items()}
     top = max(0.0, *(float(image.max()) for image in images.values()))  # silence is black

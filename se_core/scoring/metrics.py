@@ -1,57 +1,66 @@
-"""Scores of one clip. Signals are (samples,) arrays at 16 kHz, aligned and equally long.
+"""Scores of one clip. Signals are at 16 kHz, aligned and equally long.
 
 To add a metric, write its function and give it a line in METRICS.
 """
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from se_core.errors import UserError
+from se_core.scoring import cues, ratios
 from se_core.scoring.signals import RATE, Signal, power_spectrogram
+from se_core.scoring.stoi import intelligibility
 
 # PESQ's C code overruns its arrays beyond 50 utterances. An utterance and the pause after it
 # last at least 0.38 s, so a piece of this length cannot hold that many.
 PESQ_SECONDS = 18
-# pystoi's ESTOI needs about 2 MB for each second.
-STOI_SECONDS = 60
-SI_SDR_LIMIT_DB = 100.0
+# Metrics that hold a spectrogram take a long file in pieces of this length.
+PIECE_SECONDS = 60
 # A frame this far below the reference's loud frames is a pause.
 SPEECH_RANGE_DB = 30
 # A frame of speech that has lost this much counts as lost.
 LOST_DB = 10
 FRAME = 512
+# An array with more rows than this is (samples, channels) by mistake.
+MOST_CHANNELS = 1024
+
+Values = dict[str, float | None]  # by metric; None where it is undefined
 
 
 @dataclass(frozen=True)
 class Clip:
-    """What a metric gets. `reference` is empty where there is none."""
+    """What a metric gets: (samples,) signals, or (2, samples) if it compares the ears.
+
+    `reference` and `noisy` are empty where there is none.
+    """
 
     estimate: Signal
     reference: Signal
+    noisy: Signal
     threads: int = 1
 
     def pieces(self, seconds: int) -> list[tuple[Signal, Signal]]:
         """Equal (estimate, reference) pieces of at most this length, without the silent ones."""
-        count = math.ceil(len(self.reference) / (seconds * RATE))
-        estimates, references = (np.array_split(x, count) for x in (self.estimate, self.reference))
+        count = math.ceil(self.reference.shape[-1] / (seconds * RATE))
+        estimates = np.array_split(self.estimate, count, axis=-1)
+        references = np.array_split(self.reference, count, axis=-1)
         silence = max(piece.var() for piece in references) * 1e-4
         return [pair for pair in zip(estimates, references, strict=True) if pair[1].var() > silence]
 
 
-def pesq(clip: Clip) -> float:
-    """Wide-band PESQ (ITU-T P.862.2)."""
+def pesq(clip: Clip, band: str = "wb") -> float:
+    """PESQ: wide-band (ITU-T P.862.2), or with "nb" narrow-band (P.862.1)."""
     from pesq import PesqError, pesq
 
     scores = []
     for estimate, reference in clip.pieces(PESQ_SECONDS):
         if _is_silent(estimate):  # leaving the piece out would reward muting
             return math.nan
-        score = pesq(RATE, reference, estimate, "wb", on_error=PesqError.RETURN_VALUES)
+        score = pesq(RATE, reference, estimate, band, on_error=PesqError.RETURN_VALUES)
         if score != PesqError.NO_UTTERANCES_DETECTED:
             scores.append(score if score > 0 else math.nan)  # other errors are negative too
     return _mean(scores)
@@ -59,46 +68,30 @@ def pesq(clip: Clip) -> float:
 
 def stoi(clip: Clip, extended: bool = False) -> float:
     """Short-time objective intelligibility."""
-    if len(clip.reference) < FRAME or _is_silent(clip.estimate):
+    if _is_silent(clip.estimate):
         return math.nan
-    scores = [_pystoi(*piece, extended) for piece in clip.pieces(STOI_SECONDS)]
-    return _mean([score for score in scores if score is not None])
-
-
-def _pystoi(estimate: Signal, reference: Signal, extended: bool) -> float | None:
-    import pystoi
-
-    # ESTOI dithers with NumPy's global generator, which belongs to the caller.
-    state = np.random.get_state()  # noqa: NPY002
-    np.random.seed(0)  # noqa: NPY002
-    try:
-        # With under 0.4 s of speech, pystoi warns and makes up a score.
-        with warnings.catch_warnings(action="error", category=RuntimeWarning):
-            return float(pystoi.stoi(reference, estimate, RATE, extended))
-    except RuntimeWarning:
-        return None
-    finally:
-        np.random.set_state(state)  # noqa: NPY002
-
-
-def estoi(clip: Clip) -> float:
-    return stoi(clip, extended=True)
+    scores = [intelligibility(*piece, extended) for piece in clip.pieces(PIECE_SECONDS)]
+    return _mean([score for score in scores if not math.isnan(score)])
 
 
 def si_sdr(clip: Clip) -> float:
-    """Scale-invariant signal-to-distortion ratio in dB, with the means removed."""
     if _is_silent(clip.estimate):
         return math.nan
-    estimate, reference = (x - x.mean() for x in (clip.estimate, clip.reference))
-    wanted = _dot(estimate, reference) ** 2 / _dot(reference, reference)
-    unwanted = _dot(estimate, estimate) - wanted
-    floor = (wanted + unwanted) * 10 ** (-SI_SDR_LIMIT_DB / 10)
-    return 10 * math.log10(max(wanted, floor) / max(unwanted, floor))
+    return ratios.to_distortion(clip.estimate, clip.reference)
 
 
-def _dot(first: Signal, second: Signal) -> float:
-    """In double precision, without copies of signals that may last hours."""
-    return float(np.einsum("i,i", first, second, dtype=np.float64))
+def si_sir_and_sar(clip: Clip) -> tuple[float, float]:
+    if _is_silent(clip.estimate) or not _is_finite(clip.noisy):
+        return math.nan, math.nan
+    return ratios.to_interference_and_artefacts(clip.estimate, clip.reference, clip.noisy)
+
+
+def cue_errors(clip: Clip) -> tuple[float, ...]:
+    ears = [*clip.estimate, *clip.reference]
+    if len(ears) != 4 or len(ears[0]) < FRAME or any(map(_is_silent, ears)):
+        return math.nan, math.nan
+    errors = [cues.cue_errors(*piece) for piece in clip.pieces(PIECE_SECONDS)]
+    return tuple(np.mean(errors, axis=0))
 
 
 def speech_lost(clip: Clip) -> float:
@@ -109,7 +102,7 @@ def speech_lost(clip: Clip) -> float:
     if len(clip.reference) < FRAME:
         return math.nan
     spoken, kept = [], []
-    for estimate, reference in clip.pieces(STOI_SECONDS):
+    for estimate, reference in clip.pieces(PIECE_SECONDS):
         clean = _frame_powers(reference)
         spoken.append(clean.sum(axis=1))
         kept.append(np.minimum(_frame_powers(estimate), clean).sum(axis=1))
@@ -149,13 +142,15 @@ class Metric:
     part: int = 0  # which value, for a function that gives several
     digits: int = 2
     needs_reference: bool = True
+    needs_noisy: bool = False
+    compares_ears: bool = False
     higher_is_better: bool = True
 
 
-METRICS = {
+DEFAULT_METRICS = {
     "pesq": Metric("PESQ", pesq),
     "stoi": Metric("STOI", stoi, digits=3),
-    "estoi": Metric("ESTOI", estoi, digits=3),
+    "estoi": Metric("ESTOI", partial(stoi, extended=True), digits=3),
     "si_sdr": Metric("SI-SDR (dB)", si_sdr),
     "speech_lost": Metric("Speech lost (%)", speech_lost, digits=1, higher_is_better=False),
     "dnsmos_sig": Metric("DNSMOS SIG", dnsmos_p835, part=0, needs_reference=False),
@@ -163,52 +158,111 @@ METRICS = {
     "dnsmos_ovrl": Metric("DNSMOS OVRL", dnsmos_p835, part=2, needs_reference=False),
     "dnsmos_p808": Metric("DNSMOS P.808", dnsmos_p808, needs_reference=False),
 }
+METRICS = DEFAULT_METRICS | {
+    "pesq_nb": Metric("PESQ-NB", partial(pesq, band="nb")),
+    "si_sir": Metric("SI-SIR (dB)", si_sir_and_sar, part=0, needs_noisy=True),
+    "si_sar": Metric("SI-SAR (dB)", si_sir_and_sar, part=1, needs_noisy=True),
+    "ild_error": Metric(
+        "ILD error (dB)", cue_errors, part=0, compares_ears=True, higher_is_better=False
+    ),
+    "ipd_error": Metric(
+        "IPD error (°)", cue_errors, part=1, digits=1, compares_ears=True, higher_is_better=False
+    ),
+}
 
 
-def choose_metrics(names: Iterable[str] | None, has_reference: bool = True) -> list[str]:
-    """Checked names, with "dnsmos" spelt out. None chooses all that can be computed."""
-    possible = [name for name in METRICS if has_reference or not METRICS[name].needs_reference]
+def choose_metrics(
+    names: Iterable[str] | None, has_reference: bool = True, has_noisy: bool = True
+) -> list[str]:
+    """Checked names, with "dnsmos" spelt out. None chooses the defaults that can be computed."""
+    if names is None:
+        names = DEFAULT_METRICS if has_reference else ["dnsmos"]
     chosen = []
-    for name in possible if names is None else names:
+    for name in names:
         if name == "dnsmos":
             chosen += [known for known in METRICS if known.startswith("dnsmos_")]
-        elif name in possible:
-            chosen.append(name)
-        elif name in METRICS:
-            raise UserError(f"{name} needs clean speech. Give a reference, or choose dnsmos.")
-        else:
+        elif name not in METRICS:
             raise UserError(
                 f"No metric is named {name!r}. Choose from dnsmos, {', '.join(METRICS)}."
             )
+        elif METRICS[name].needs_reference and not has_reference:
+            raise UserError(f"{name} needs clean speech. Give a reference, or choose dnsmos.")
+        elif METRICS[name].needs_noisy and not has_noisy:
+            raise UserError(f"{name} needs the noisy input. Give it too, or choose si_sdr.")
+        else:
+            chosen.append(name)
     if not chosen:
-        raise UserError(f"The list of metrics is empty. Choose from {', '.join(possible)}.")
+        raise UserError(f"The list of metrics is empty. Choose from {', '.join(METRICS)}.")
     return list(dict.fromkeys(chosen))
 
 
 def measure(
-    estimate: Signal, reference: Signal | None, names: Iterable[str], threads: int = 1
-) -> dict[str, float | None]:
-    """Score `estimate` against `reference`. A metric that is undefined on the clip is None."""
-    shapes = [signal.shape for signal in (estimate, reference) if signal is not None]
-    if estimate.ndim != 1 or shapes[0] != shapes[-1]:
-        raise UserError(f"Cannot score shapes {shapes}. Pass (samples,) arrays of equal length.")
-    clip = Clip(estimate, np.empty(0) if reference is None else reference, threads)
+    estimate: Signal,
+    reference: Signal | None,
+    names: Iterable[str],
+    threads: int = 1,
+    noisy: Signal | None = None,
+) -> Values:
+    """Score (samples,) or (channels, samples) arrays of one shape, as the mean over channels.
+
+    `noisy` is the input at the microphones where the reference was taken.
+    """
+    return measure_channels(estimate, reference, names, threads, noisy)[0]
+
+
+def measure_channels(
+    estimate: Signal,
+    reference: Signal | None,
+    names: Iterable[str],
+    threads: int = 1,
+    noisy: Signal | None = None,
+) -> tuple[Values, list[Values]]:
+    """The mean over the channels that are in use, and the scores of every channel."""
+    shapes = [signal.shape for signal in (estimate, reference, noisy) if signal is not None]
+    has_channels_first = estimate.ndim == 2 and 0 < len(estimate) <= MOST_CHANNELS
+    if len(set(shapes)) > 1 or not (estimate.ndim == 1 or has_channels_first):
+        raise UserError(
+            f"Cannot score shapes {shapes}. Pass (samples,) or (channels, samples), all alike."
+        )
+    names = choose_metrics(names, reference is not None, noisy is not None)
+    estimate = np.atleast_2d(estimate)
+    absent = np.empty((len(estimate), 0))
+    reference, noisy = (absent if x is None else np.atleast_2d(x) for x in (reference, noisy))
+
+    of_both = [name for name in names if METRICS[name].compares_ears]
+    of_each = [name for name in names if name not in of_both]
+    signals = zip(estimate, reference, noisy, strict=True)
+    channels = [_run(Clip(*channel, threads), of_each) for channel in signals]
+    guides = reference if reference.size else estimate
+    in_use = [x for x, guide in zip(channels, guides, strict=True) if not _is_silent(guide)]
+
+    scores = _run(Clip(estimate, reference, noisy), of_both) if of_both else {}
+    for name in of_each:
+        values = np.array([channel[name] for channel in in_use or channels], float)
+        scores[name] = _defined(values.mean())
+    return {name: scores[name] for name in names}, channels
+
+
+def _run(clip: Clip, names: list[str]) -> Values:
     has_estimate = _is_finite(clip.estimate)
     has_speech = _is_finite(clip.reference) and not _is_silent(clip.reference)
     run_once = cache(lambda function: np.atleast_1d(function(clip)))
 
-    scores: dict[str, float | None] = {}
-    for name in choose_metrics(names, reference is not None):
+    scores: Values = {}
+    for name in names:
         metric = METRICS[name]
-        defined = has_estimate and (has_speech or not metric.needs_reference)
-        value = float(run_once(metric.function)[metric.part]) if defined else math.nan
-        scores[name] = value if math.isfinite(value) else None
+        can_run = has_estimate and (has_speech or not metric.needs_reference)
+        scores[name] = _defined(run_once(metric.function)[metric.part]) if can_run else None
     return scores
 
 
+def _defined(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
 def _is_silent(signal: Signal) -> bool:
-    return bool(np.ptp(signal) < 1e-12)
+    return signal.size == 0 or bool(np.ptp(signal) < 1e-12)
 
 
 def _is_finite(signal: Signal) -> bool:
-    return len(signal) > 0 and bool(np.isfinite(signal).all())
+    return signal.size > 0 and bool(np.isfinite(signal).all())

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,10 +11,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from se_core.files import replacing, write_json
+from se_core.scoring.metrics import METRICS, Values
 
 FORMAT_VERSION = 1
 # The unprocessed input is scored like a system, under this name.
 NOISY = "noisy"
+EARS = ("left", "right")
 GROUP_DB = 5
 # The outermost groups take in everything beyond them, such as the SNR of clean input.
 GROUP_RANGE_DB = {"snr_db": (-20, 40), "level_db": (-70, 0)}
@@ -52,7 +54,8 @@ class FileScores:
     reference: Path | None
     level_db: float | None = None
     snr_db: float | None = None
-    systems: dict[str, dict[str, float | None]] = field(default_factory=dict)  # then by metric
+    systems: dict[str, Values] = field(default_factory=dict)
+    ears: dict[str, list[Values]] = field(default_factory=dict)  # by system, if it has two channels
     delays_ms: dict[str, float] = field(default_factory=dict)  # taken out before scoring
     problems: list[str] = field(default_factory=list)
 
@@ -69,6 +72,8 @@ class Scores:
     metrics: list[str]
     files: list[FileScores]
     unpaired: list[Path]
+    reference_channels: Sequence[int] | None = None  # of an array, where they were chosen
+    more_tests: dict[str, "Scores"] = field(default_factory=dict)  # further test sets, by name
 
     @property
     def enhancers(self) -> list[str]:
@@ -103,6 +108,21 @@ class Scores:
                 groups.setdefault(centre, []).append(file)
         return {centre: replace(self, files=groups[centre]) for centre in sorted(groups)}
 
+    def by_ear(self) -> dict[str, "Scores"]:
+        """The left and the right channel alone, over the files that have two."""
+        files = [file for file in self.files if file.ears]
+        metrics = [name for name in self.metrics if not METRICS[name].compares_ears]
+
+        def one_ear(file: FileScores, side: int) -> FileScores:
+            systems = {system: dict.fromkeys(metrics) for system in self.systems}
+            return replace(file, systems=systems | {s: x[side] for s, x in file.ears.items()})
+
+        return {
+            ear: replace(self, metrics=metrics, files=[one_ear(file, side) for file in files])
+            for side, ear in enumerate(EARS)
+            if files and metrics
+        }
+
     def ranked(
         self, system: str, metric: str, against: str | None = None
     ) -> list[tuple[float, FileScores]]:
@@ -115,6 +135,10 @@ class Scores:
         differences: dict[str, dict[str, Any]] = {}
         for system, against in self.comparisons:
             differences.setdefault(system, {})[against] = self._summaries(system, against)
+        optional = {
+            "by_ear": {ear: scores._table() for ear, scores in self.by_ear().items()},
+            "more_tests": {name: scores.to_json() for name, scores in self.more_tests.items()},
+        }
         return {
             "format_version": FORMAT_VERSION,
             **self._table(),
@@ -130,6 +154,7 @@ class Scores:
             ],
             "unpaired": [str(path) for path in self.unpaired],
             "problems": self.problems,
+            **{key: value for key, value in optional.items() if value},
         }
 
     def _table(self) -> dict[str, Any]:

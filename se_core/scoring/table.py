@@ -1,6 +1,6 @@
 """Scores as text: the cells and notes that the terminal and the report share, and the terminal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich import box
 from rich.console import Console
@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from se_core.scoring.metrics import METRICS
-from se_core.scoring.scores import FileScores, Scores, Summary, printable
+from se_core.scoring.scores import NOISY, FileScores, Scores, Summary, printable
 
 # Files are named for lost speech from this percentage on.
 NOTABLE_LOSS = 5
@@ -41,10 +41,13 @@ def cell(summary: Summary, metric: str, is_difference: bool = False) -> Cell:
 
 def cells(scores: Scores, system: str, against: str | None = None) -> list[Cell]:
     """One for each metric."""
-    return [
-        cell(scores.summary(system, metric, against), metric, is_difference=against is not None)
-        for metric in scores.metrics
-    ]
+    found = []
+    for metric in scores.metrics:
+        summary = scores.summary(system, metric, against)
+        if metric == "si_sar" and NOISY in (system, against):
+            summary = replace(summary, missing=0)  # the input has no artefacts, so none is missing
+        found.append(cell(summary, metric, is_difference=against is not None))
+    return found
 
 
 def most_speech_lost(scores: Scores, system: str, count: int) -> list[tuple[float, FileScores]]:
@@ -86,12 +89,14 @@ def print_scores(scores: Scores) -> None:
         printable(f"{system} - {against}"): cells(scores, system, against)
         for system, against in scores.comparisons
     }
-    whole = _table(scores, columns | differences)
-    natural_width = console.measure(whole, options=console.options.update_width(10_000)).maximum
-    if natural_width <= console.width or not differences:
-        console.print(whole)
+    if _fits(console, _table(scores, columns | differences)):
+        console.print(_table(scores, columns | differences))
     else:
-        console.print(_table(scores, columns), _table(scores, differences))
+        _print_in_parts(console, scores, columns)
+        _print_in_parts(console, scores, differences)
+    for ear, alone in scores.by_ear().items():
+        columns = {printable(system): cells(alone, system) for system in alone.systems}
+        _print_in_parts(console, alone, columns, f"{ear.capitalize()} channel")
     if len(scores.files) > 1:
         console.print(Text(" Means with 95 % intervals. Differences are paired by file.", "dim"))
     for system in scores.enhancers:
@@ -103,10 +108,29 @@ def print_scores(scores: Scores) -> None:
     print_notes(scores)
 
 
-def _table(scores: Scores, columns: dict[str, list[Cell]]) -> Table:
+def _print_in_parts(
+    console: Console, scores: Scores, columns: dict[str, list[Cell]], corner: str | None = None
+) -> None:
+    """As many tables as it takes to fit the columns into the terminal."""
+    part: dict[str, list[Cell]] = {}
+    for heading, column in columns.items():
+        if part and not _fits(console, _table(scores, part | {heading: column}, corner)):
+            console.print(_table(scores, part, corner))
+            part = {}
+        part[heading] = column
+    if part:
+        console.print(_table(scores, part, corner))
+
+
+def _fits(console: Console, table: Table) -> bool:
+    unlimited = console.options.update_width(10_000)
+    return console.measure(table, options=unlimited).maximum <= console.width
+
+
+def _table(scores: Scores, columns: dict[str, list[Cell]], corner: str | None = None) -> Table:
     """Metrics run down the page, since nine of them do not fit across a terminal."""
     table = Table(box=box.SIMPLE_HEAD)
-    table.add_column(count_files(len(scores.files)), no_wrap=True)
+    table.add_column(corner or count_files(len(scores.files)), no_wrap=True)
     for heading in columns:
         table.add_column(Text(heading), justify="right", overflow="fold")
     for metric, *row in zip(scores.metrics, *columns.values(), strict=True):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from se_core.cli import app
 from se_core.errors import UserError
-from tests.scoring.material import make_folders, speech, write
+from tests.scoring.material import make_binaural_set, make_folders, speech, write
 
 QUICK = "--reference clean --noisy noisy --metrics si-sdr,speech_lost --jobs 1"
 
@@ -28,6 +28,14 @@ def test_the_table_shows_the_input_the_systems_and_their_differences():
     means = [round(float(x)) for x in re.findall(r"(\S+\.\d\d) ±", result.stdout)]
     assert means == [5, 17, 11, 12, 6, -6]
     assert "fair - good" in result.stdout
+
+
+def test_an_array_is_shown_for_each_ear_at_the_channels_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(make_binaural_set(tmp_path / "array"))
+    output = run(f"noisy {QUICK} --reference-channels 1,2 --report report.html").stdout
+    means = [round(float(x)) for x in re.findall(r"SI-SDR \(dB\) +(\S+)", output)]
+    assert means[-2:] == [-9, 6]
+    assert output.index("Left channel") < output.index("Right channel")
 
 
 def test_json_stands_alone_on_standard_output_and_unpaired_files_are_named(tmp_path):
@@ -74,6 +82,8 @@ def test_systems_with_one_folder_name_are_told_apart(tmp_path):
         ("god", "god does not exist"),
         ("good good", "given twice"),
         ("good --metrics pesq", "needs clean speech"),
+        ("good --reference clean --metrics si_sir", "needs the noisy input"),
+        ("good --reference-channels front", "such as 0,2"),
         ("--report good/a.wav good/b.wav", r"ends in \.html"),
     ],
 )

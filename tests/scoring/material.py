@@ -42,3 +42,15 @@ def make_folders(root, names=("a.wav", "b.wav", "c.wav", "d.wav")):
         for folder, gain_db in (("noisy", 0), ("good", 12), ("fair", 6)):
             write(root / folder / name, with_noise(clean, 10 * (index % 2) + gain_db, seed=index))
     return root
+
+
+def make_binaural_set(root, count=2):
+    """Four microphones at 0, -9, 6 and -9 dB SNR, and the speech at the first and the third."""
+    for index in range(count):
+        left = speech(2, start=7 * index)
+        right = 0.5 * np.roll(left, 5)
+        heard = zip([left, left, right, right], [0, -9, 6, -9], strict=True)
+        noisy = [with_noise(x, snr_db, seed) for seed, (x, snr_db) in enumerate(heard)]
+        write(root / f"clean/{index}.wav", np.stack([left, right], 1), subtype="FLOAT")
+        write(root / f"noisy/{index}.wav", np.stack(noisy, 1), subtype="FLOAT")
+    return root

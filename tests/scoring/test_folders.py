@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
+import soundfile
 from scipy.signal import resample_poly
 
 from se_core.scoring.folders import score_folders
 from se_core.scoring.metrics import measure
 from se_core.scoring.table import notes
-from tests.scoring.material import RATE, make_folders, speech, with_noise, write
+from tests.scoring.material import RATE, make_binaural_set, make_folders, speech, with_noise, write
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -84,6 +85,46 @@ def test_channels_are_scored_one_by_one(tmp_path):
     assert si_sdr([silent, right], [clean, -clean]) is None
     scores = score_one(tmp_path, np.stack([left, right, left], 1), np.stack([clean, silent], 1))
     assert "3 channels" in scores.problems[0]
+
+
+@pytest.mark.parametrize("delay", [0, 200, -200])
+def test_each_ear_of_an_array_is_scored_at_its_front_microphone(tmp_path, delay):
+    for path in (make_binaural_set(tmp_path) / "noisy").iterdir():
+        clean, noisy = (soundfile.read(tmp_path / x / path.name)[0] for x in ("clean", "noisy"))
+        better = clean + 0.1 * (noisy[:, ::2] - clean)
+        write(tmp_path / "good" / path.name, np.roll(better, delay, axis=0))
+    result = score(tmp_path, ["si_sir", "ild_error"]).to_json()
+
+    def si_sir(table):
+        return [system["si_sir"]["mean"] for system in table["systems"].values()]
+
+    assert si_sir(result) == pytest.approx([3, 23], abs=0.3)
+    assert si_sir(result["by_ear"]["left"]) == pytest.approx([0, 20], abs=0.3)
+    assert si_sir(result["by_ear"]["right"]) == pytest.approx([6, 26], abs=0.3)
+    assert result["differences"]["good"]["noisy"]["ild_error"]["mean"] < -1
+
+
+def test_an_arrays_reference_channel_is_the_first_unless_another_is_named(tmp_path):
+    clean = speech(2)
+    noisy = np.stack([with_noise(clean, 3 * channel, channel) for channel in range(8)], 1)
+    paths = [write(tmp_path / f"{i}.wav", x) for i, x in enumerate([noisy[:, 1], clean, noisy])]
+
+    def score_at(channels):
+        return score_folders({"out": paths[0]}, *paths[1:], ["si_sdr"], 1, channels)
+
+    assert score_at(None).files[0].snr_db == pytest.approx(0, abs=0.2)
+    assert score_at([5]).files[0].snr_db == pytest.approx(15, abs=0.2)
+    assert "by_ear" not in score_at(None).to_json()
+    assert "from 0 to 7" in score_at([8]).problems[0]
+
+
+def test_a_loud_reflection_at_an_array_is_not_mistaken_for_a_delay(tmp_path):
+    direct = np.random.default_rng(0).normal(0, 0.05, RATE)
+    heard = direct + 1.3 * np.roll(direct, 90)
+    write(tmp_path / "clean/a.wav", direct)
+    write(tmp_path / "good/a.wav", heard)
+    write(tmp_path / "noisy/a.wav", np.stack([np.roll(heard, i) for i in range(8)], 1))
+    assert score(tmp_path).files[0].delays_ms == {}
 
 
 @pytest.mark.parametrize("folder", ["good", "clean"])

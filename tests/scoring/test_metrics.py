@@ -15,8 +15,9 @@ def test_values_are_those_of_the_reference_libraries():
     clean = speech(4)
     noisy = with_noise(clean, 15)
     correlation = np.corrcoef(noisy, clean)[0, 1]
-    assert measure(noisy, clean, INTRUSIVE) == pytest.approx(
+    assert measure(noisy, clean, [*INTRUSIVE, "pesq_nb"]) == pytest.approx(
         {
+            "pesq_nb": pesq.pesq(RATE, clean, noisy, "nb"),
             "pesq": pesq.pesq(RATE, clean, noisy, "wb"),
             "stoi": pystoi.stoi(clean, noisy, RATE),
             "estoi": pystoi.stoi(clean, noisy, RATE, extended=True),
@@ -56,10 +57,54 @@ def test_too_little_speech_in_a_long_clip_gives_no_made_up_stoi():
     assert measure(with_noise(clean, 10), clean, ["stoi"]) == {"stoi": None}
 
 
-def test_the_global_generator_is_left_alone():
-    np.random.seed(1)  # noqa: NPY002
-    measure(with_noise(speech(1), 0), speech(1), ["estoi"])
-    assert np.random.random() == np.random.RandomState(1).random()  # noqa: NPY002
+@pytest.mark.parametrize("seed", range(6))
+def test_stoi_is_that_of_pystoi_at_any_length_and_with_pauses(seed):
+    rng = np.random.default_rng(seed)
+    clean = speech(rng.uniform(1, 3), start=rng.uniform(0, 40))
+    clean = np.insert(clean, RATE // 2, np.zeros(rng.integers(RATE)))
+    heard = with_noise(clean, rng.uniform(-10, 20), seed) * rng.uniform(0.01, 3)
+    expected = {"stoi": pystoi.stoi(clean, heard, RATE)}
+    expected["estoi"] = pystoi.stoi(clean, heard, RATE, extended=True)
+    assert measure(heard, clean, expected) == pytest.approx(expected, abs=1e-9)
+
+
+def test_si_sir_and_si_sar_are_those_of_a_least_squares_fit():
+    clean = speech(2).astype(float)
+    noise = speech(2, start=20) + 0.3 * clean  # not at right angles to the speech
+    estimate = with_noise(0.7 * clean + 0.1 * noise, 12) + 0.2
+
+    s, n, y = (x - x.mean() for x in (clean, noise, estimate))
+    target, explained = (a @ np.linalg.lstsq(a, y)[0] for a in (s[:, None], np.c_[s, n]))
+    rest = {"si_sir": explained - target, "si_sar": y - explained, "si_sdr": y - target}
+    expected = {name: 10 * np.log10(target.var() / part.var()) for name, part in rest.items()}
+    assert measure(estimate, clean, expected, noisy=clean + noise) == pytest.approx(expected)
+
+
+def test_the_input_has_no_si_sar_and_clean_input_gives_no_si_sir():
+    clean, names = speech(2), ["si_sir", "si_sar"]
+    noisy = with_noise(clean, 5)
+    five = pytest.approx(5, abs=0.1)
+    assert measure(noisy, clean, names, noisy=noisy) == {"si_sir": five, "si_sar": None}
+    assert measure(noisy, clean, names, noisy=clean) == {"si_sir": None, "si_sar": five}
+    with pytest.raises(UserError, match="si_sir needs the noisy input"):
+        measure(noisy, clean, names)
+
+
+def test_cue_errors_are_the_gain_and_the_phase_shift_of_one_ear():
+    left = speech(3)
+    right = 0.5 * np.roll(left, 4)
+    turned = np.fft.irfft(np.fft.rfft(right) * np.exp(1j * np.radians(40)))
+
+    def errors(*ears):
+        scores = measure(np.stack(ears), np.stack([left, right]), ["ild_error", "ipd_error"])
+        return list(scores.values())
+
+    assert errors(3 * left, 3 * right) == pytest.approx([0, 0], abs=1e-3)
+    assert errors(left, right * 10 ** (-3 / 20)) == pytest.approx([3, 0], abs=1e-3)
+    assert errors(left, turned) == pytest.approx([0, 40], abs=0.1)
+    assert errors(left, left)[0] == pytest.approx(6, abs=0.1)
+    assert errors(left, 0 * right) == [None, None]
+    assert measure(left, left, ["ild_error"]) == {"ild_error": None}
 
 
 def test_pesq_survives_more_utterances_than_its_arrays_hold():
@@ -109,3 +154,5 @@ def test_choosing_metrics():
 def test_unequal_lengths_are_refused():
     with pytest.raises(UserError, match=r"16000.*32000"):
         measure(speech(1), speech(2), ["si_sdr"])
+    with pytest.raises(UserError, match="channels, samples"):
+        measure(np.ones((RATE, 2)), np.ones((RATE, 2)), ["si_sdr"])

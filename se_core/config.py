@@ -93,6 +93,8 @@ class TrainConfig:
     save_seconds: float = 60  # time between checkpoints
     logger: str = "csv"  # csv, or wandb for both
     accelerator: str = "auto"  # auto, cpu or gpu
+    compile: bool = False  # on a GPU, spend a minute or two on torch.compile for faster steps
+    precision: str = "float32"  # or bf16, for the products on a GPU
     devices: int = 1  # processes on each node
     nodes: int = 1  # machines
     workers: int = 0  # loader processes, each with a pool of its own
@@ -152,16 +154,18 @@ class Config:
     launcher: str = "local"  # local, or slurm to submit the stages as jobs
     data: DataConfig = field(default_factory=DataConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
+    server: TrainConfig = field(default_factory=TrainConfig)
     distill: DistillConfig = field(default_factory=DistillConfig)
     quantize: QuantizeConfig = field(default_factory=QuantizeConfig)
     score: ScoreConfig = field(default_factory=ScoreConfig)
     slurm: SlurmConfig = field(default_factory=SlurmConfig)
 
 
-# Settings that name files. `shards` may be a URL and the last three a model's name.
+# Settings that name files. `shards` may be a URL and the last four a model's name.
 PATH_KEYS = {
     "data": ("speech", "noise", "responses", "clean", "noisy", "test", "shards"),
     "train": ("init",),
+    "server": ("init",),
     "distill": ("teacher",),
     "quantize": ("teacher",),
 }

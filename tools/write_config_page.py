@@ -43,6 +43,9 @@ def tables(section: Any, prefix: str) -> Iterator[str]:
         ranges = f"`snr_db` is {as_yaml(section.snr_db)} and `level_db` {as_yaml(section.level_db)}"
         yield f"The keys of `data.mixing`, for held-out pairs. Every share is 0, {ranges}."
         return
+    if prefix == "server.":
+        yield "The keys of `train`, for the server model of a recipe that has one."
+        return
     if not section.__doc__.startswith(type(section).__name__):  # else dataclass made it up
         yield f"{section.__doc__}\n"
     yield "| Key | Default | Meaning |\n| --- | --- | --- |"

@@ -2,18 +2,9 @@
 
 from pathlib import Path
 
-import torch
-
 from se_core.config import Config
-from se_core.data.module import DataModule
-from se_core.export.preflight import warn_if_not_compilable
-from se_core.models import Model
-from se_core.models.weights import load_weights
-from se_core.plugins import build
-from se_core.stages import stage
+from se_core.stages import stage, steps
 from se_core.stages.rehearsal import rehearse
-from se_core.training.fit import fit
-from se_core.training.module import Supervised
 
 
 @stage(
@@ -26,15 +17,9 @@ from se_core.training.module import Supervised
 )
 def main(config: Config, exp: Path) -> None:
     """Write train/best.safetensors, train/last.ckpt and train/logs/metrics.csv."""
-    train = config.train
     rehearse(config)
-    torch.manual_seed(train.seed)
-    model = build(train.model, Model, "train.model")
-    warn_if_not_compilable(model)
-    earlier = load_weights(model, train.init) if train.init else {}
-
-    module = Supervised(model, build(train.loss, torch.nn.Module, "train.loss"), train)
-    fit(module, DataModule(exp / "data", config.data, train), config, exp / "train", earlier)
+    model, about = steps.start(config.train)
+    steps.learn(model, about, config.train, config, exp / "train")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 from se_core.config import TrainConfig
 from se_core.data.effects import NOISE_SPEEDS, SPEECH_SPEEDS, length_needed
 from se_core.data.pieces import RESPONSE_SAMPLES
-from se_core.data.pool import Pool, padded
+from se_core.data.pool import Pool
 from se_core.data.shards import Index, Store
 from se_core.model_file import RATE
 
@@ -44,8 +44,9 @@ class Batches(Dataset[Sources | Pairs]):
         config: TrainConfig,
         rank: int = 0,
         ranks: int = 1,
+        device: torch.device | str = "cpu",
     ) -> None:
-        self.config, self.rank = config, rank
+        self.config, self.rank, self.device = config, rank, device
         self.length = round(config.clip_seconds * RATE)
         self.pools = {}
         for kind in ["pair"] if index.select("pair", split) else ["speech", "noise", "response"]:
@@ -53,7 +54,7 @@ class Batches(Dataset[Sources | Pairs]):
             share = (rank, ranks) if kind in ("pair", "speech") else (0, 1)
             if shards := index.select(kind, split):
                 self.pools[kind] = Pool(
-                    store, shards, config.pool_hours, config.balance, config.seed, *share
+                    store, shards, config.pool_hours, config.balance, config.seed, *share, device
                 )
 
     def __getitem__(self, step: int) -> Sources | Pairs:
@@ -72,14 +73,11 @@ class Batches(Dataset[Sources | Pairs]):
         return Sources(mixing_seed, self.length, speech, noises, self._responses(rng))
 
     def _excerpts(self, kind: str, rng: np.random.Generator, length: int) -> Tensor:
-        pool = self.pools[kind]
-        clips = [pool.excerpt(rng, length, loop=kind == "noise") for _ in range(self.config.batch)]
-        return torch.from_numpy(np.stack(clips))
+        return self.pools[kind].excerpts(rng, self.config.batch, length, loop=kind == "noise")
 
     def _responses(self, rng: np.random.Generator) -> Tensor:
         """Scaled so that the direct sound is 1. Without any rooms it is all there is."""
         if "response" not in self.pools:
-            return torch.ones(self.config.batch, 1)
-        drawn = [self.pools["response"].draw(rng).samples for _ in range(self.config.batch)]
-        scaled = [padded((x / x[0]).astype(np.float32), RESPONSE_SAMPLES) for x in drawn]
-        return torch.from_numpy(np.stack(scaled))
+            return torch.ones(self.config.batch, 1, device=self.device)
+        responses = self._excerpts("response", rng, RESPONSE_SAMPLES)
+        return responses / responses[:, :1]

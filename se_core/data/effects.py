@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-import torchaudio.functional
-from torch import Tensor
+import torchaudio.transforms
+from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from se_core.model_file import RATE
 
@@ -19,26 +22,33 @@ EQUALISER_POINTS = 8
 
 
 class Dice:
-    """Seeded random numbers, one for each clip. They are the same on every device."""
+    """Seeded random numbers, one for each clip. Drawing them never waits for a GPU."""
 
     def __init__(self, seed: Sequence[int], clips: Tensor) -> None:
         self.rng = np.random.default_rng(seed)
         self.batch, self.device = len(clips), clips.device
 
+    def send(self, values: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(values).to(self.device, non_blocking=True)
+
     def uniform(self, low: float, high: float, columns: int = 1) -> Tensor:
-        values = self.rng.uniform(low, high, (self.batch, columns))
-        return torch.tensor(values, dtype=torch.float32, device=self.device)
+        return self.send(self.rng.uniform(low, high, (self.batch, columns)).astype(np.float32))
 
     def chance(self, share: float) -> Tensor:
         """(batch, 1), true for about this share of the clips."""
         return self.uniform(0, 1) < share
 
-    def pick(self, share: float) -> list[int]:
-        """The numbers of about this share of the clips."""
-        return [clip for clip in range(self.batch) if self.rng.random() < share]
+    def pick(self, share: float) -> Tensor:
+        """The numbers of this share of the clips, in random order.
 
-    def white_noise(self, length: int) -> Tensor:
-        return torch.from_numpy(self.rng.standard_normal(length, np.float32)).to(self.device)
+        Their count varies by one at most, because a GPU plans its work anew for every shape.
+        """
+        count = math.floor(share * self.batch + self.rng.random())
+        return self.send(self.rng.permutation(self.batch)[:count])
+
+    def white_noise(self, *shape: int) -> Tensor:
+        generator = torch.Generator(self.device).manual_seed(int(self.rng.integers(2**63)))
+        return torch.randn(shape, generator=generator, device=self.device)
 
 
 def decibels(gain_db: Tensor) -> Tensor:
@@ -60,11 +70,18 @@ def change_speed(
 ) -> Tensor:
     """Cut the clips to `length`, some of them played faster or slower, with pitch to match."""
     result = clips[:, :length].clone()
-    for clip in dice.pick(share):
-        speed = int(dice.rng.choice(speeds))
-        source = clips[clip, : length_needed(length, [speed])]
-        result[clip] = torchaudio.functional.resample(source, speed, NORMAL_SPEED)[:length]
+    groups = dice.pick(share).tensor_split(len(speeds))
+    for group, speed in zip(groups, dice.rng.permutation(speeds).tolist(), strict=True):
+        if len(group):
+            sources = clips[group, : length_needed(length, [speed])]
+            result[group] = _resampler(speed, clips.device)(sources)[:, :length]
     return result
+
+
+@cache
+def _resampler(speed: int, device: torch.device) -> nn.Module:
+    resampler: nn.Module = torchaudio.transforms.Resample(speed, NORMAL_SPEED)
+    return resampler.to(device)
 
 
 def start_late(clips: Tensor, share: float, dice: Dice) -> Tensor:

@@ -44,8 +44,8 @@ def _speech(batch: Sources, config: MixingConfig, dice: Dice) -> Tensor:
 def _noise(batch: Sources, config: MixingConfig, dice: Dice) -> Tensor:
     first, second = batch.noises.unbind(1)
     first = first / rms(first)
-    for clip in dice.pick(config.white_noise_share):
-        first[clip] = dice.white_noise(first.shape[-1])
+    white = dice.pick(config.white_noise_share)
+    first[white] = dice.white_noise(len(white), first.shape[-1])
     second_gain = decibels(dice.uniform(-12, 0)) * dice.chance(config.second_noise_share)
     noise = first + second * (second_gain / rms(second))
 
@@ -63,7 +63,7 @@ def _reverberate(
 ) -> tuple[Tensor, Tensor]:
     """Return the speech with its early reflections, and with all of them."""
     early, full = dry.clone(), dry.clone()
-    if clips := dice.pick(config.reverb_share):
+    if len(clips := dice.pick(config.reverb_share)):
         responses = response[clips, None].repeat(1, 2, 1)
         responses[:, 0, EARLY_SAMPLES:] = 0
         wet = torchaudio.functional.fftconvolve(dry[clips, None], responses)

@@ -42,14 +42,16 @@ class DataModule(lightning.LightningDataModule):
             _, noisy = self.on_after_batch_transfer(source[step], 0)
             yield noisy
 
-    def _batches(self, rank: int, ranks: int) -> Batches:
+    def _batches(self, rank: int, ranks: int, device: torch.device | str = "cpu") -> Batches:
         store, index = open_store(self.data, self.folder), Index.read(self.folder / "index.json")
-        return Batches(store, index, "train", self.train, rank, ranks)
+        return Batches(store, index, "train", self.train, rank, ranks, device)
 
     def train_dataloader(self) -> DataLoader[Any]:
         trainer = self._trainer()
-        batches, steps = self._batches(trainer.global_rank, trainer.world_size), _Steps(trainer)
-        return DataLoader(batches, batch_size=None, sampler=steps, num_workers=self.train.workers)
+        workers = self.train.workers
+        device = "cpu" if workers else trainer.strategy.root_device  # workers cannot use a GPU
+        batches = self._batches(trainer.global_rank, trainer.world_size, device)
+        return DataLoader(batches, batch_size=None, sampler=_Steps(trainer), num_workers=workers)
 
     def val_dataloader(self) -> DataLoader[Any]:
         """This rank's validation pairs, one to a batch, since their lengths may differ."""

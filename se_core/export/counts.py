@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from se_core.layers import BandMap
-from se_core.layers.quantised import QuantisedGRU
+from se_core.layers.quantised import QuantisedRecurrence
 from se_core.layers.quantisers import RangeQuantiser
 from se_core.models import Model
 
@@ -22,7 +22,7 @@ def _products(layer: nn.Module, x: Tensor, y: Tensor) -> int:
         return y.numel() * layer.weight[0].numel()
     if isinstance(layer, nn.ConvTranspose1d | nn.ConvTranspose2d):
         return x.numel() * layer.weight[0].numel()
-    if isinstance(layer, nn.RNNBase | QuantisedGRU):
+    if isinstance(layer, nn.RNNBase | QuantisedRecurrence):
         weights = [value for value in layer.parameters() if value.ndim == 2]
         return x[..., 0].numel() * sum(weight.numel() for weight in weights)
     if isinstance(layer, BandMap):
@@ -33,7 +33,7 @@ def _products(layer: nn.Module, x: Tensor, y: Tensor) -> int:
 def count_macs(model: Model) -> int:
     """Weight multiplications for one frame, with band maps counted as dense matrices.
 
-    Biases, norms, activations and the FFT are left out.
+    Biases, norms, activations and the FFT are left out. A layer may book more as `booked_macs`.
     """
     total = 0
 
@@ -52,4 +52,4 @@ def count_macs(model: Model) -> int:
         macs = count(2) - count(1)
     for hook in hooks:
         hook.remove()
-    return macs
+    return macs + sum(getattr(layer, "booked_macs", 0) for layer in model.modules())

@@ -13,12 +13,13 @@ from torch.func import functional_call
 
 from se_core.layers.activations import APReLU
 from se_core.layers.quantisers import RangeQuantiser, UnitQuantiser, WeightQuantiser
-from se_core.layers.recurrent import GRU
+from se_core.layers.recurrent import GRU, LSTM
 from se_core.layers.state import State
 
 Product = nn.Linear | nn.Conv1d | nn.Conv2d | nn.ConvTranspose1d | nn.ConvTranspose2d
 # Their weights may have several axes, but act on one value each.
 Elementwise = APReLU | nn.LayerNorm | nn.RMSNorm
+Memory = tuple[Tensor, ...]
 
 
 def _input_quantiser(bits: int | None) -> nn.Module:
@@ -43,15 +44,17 @@ class QuantisedProduct(nn.Module):
         return y
 
 
-class QuantisedGRU(nn.Module):
-    """A GRU whose state is rounded to 8 bits on its way into every step's product.
+class QuantisedRecurrence(nn.Module):
+    """A recurrent layer whose output is rounded to 8 bits on its way into every step's product.
 
-    The state itself stays float: rounded, it could not change by less than a step.
+    What it remembers stays float: rounded, it could not change by less than a step.
     """
 
-    def __init__(self, gru: GRU, bits: int | None) -> None:
+    remembered: int  # vectors in the state; the first is the output
+
+    def __init__(self, layer: GRU | LSTM, bits: int | None) -> None:
         super().__init__()
-        self.cell = gru.cell
+        self.cell = layer.cell
         self.quantise_input = _input_quantiser(bits)
         self.quantise_state = UnitQuantiser() if bits else nn.Identity()
         self.quantise_input_weight = WeightQuantiser()
@@ -66,18 +69,38 @@ class QuantisedGRU(nn.Module):
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         input_weight, hidden_weight, input_bias, hidden_bias = self.weights()
-        size = self.cell.hidden_size
-        hidden = state.read(self, (1, len(x), size), like=x)[0]
+        shape = (self.remembered, len(x), self.cell.hidden_size)
+        memory = state.read(self, shape, like=x).unbind()
         outputs = []
         for direct in F.linear(self.quantise_input(x), input_weight, input_bias).unbind(1):
-            recurrent = F.linear(self.quantise_state(hidden), hidden_weight, hidden_bias)
-            gates = torch.sigmoid(direct[:, : 2 * size] + recurrent[:, : 2 * size])
-            reset, update = gates.chunk(2, 1)
-            candidate = torch.tanh(direct[:, 2 * size :] + reset * recurrent[:, 2 * size :])
-            hidden = candidate + update * (hidden - candidate)
-            outputs.append(hidden)
-        state.write(self, hidden[None])
+            recurrent = F.linear(self.quantise_state(memory[0]), hidden_weight, hidden_bias)
+            memory = self.step(direct, recurrent, memory)
+            outputs.append(memory[0])
+        state.write(self, torch.stack(memory))
         return torch.stack(outputs, 1)
+
+    def step(self, direct: Tensor, recurrent: Tensor, memory: Memory) -> Memory:
+        """The next memory from the sums over the input and over the last output."""
+        raise NotImplementedError
+
+
+class QuantisedGRU(QuantisedRecurrence):
+    remembered = 1
+
+    def step(self, direct: Tensor, recurrent: Tensor, memory: Memory) -> Memory:
+        gated = 2 * self.cell.hidden_size
+        reset, update = torch.sigmoid(direct[:, :gated] + recurrent[:, :gated]).chunk(2, 1)
+        candidate = torch.tanh(direct[:, gated:] + reset * recurrent[:, gated:])
+        return (candidate + update * (memory[0] - candidate),)
+
+
+class QuantisedLSTM(QuantisedRecurrence):
+    remembered = 2
+
+    def step(self, direct: Tensor, recurrent: Tensor, memory: Memory) -> Memory:
+        admit, keep, candidate, show = (direct + recurrent).chunk(4, 1)
+        cell = keep.sigmoid() * memory[1] + admit.sigmoid() * candidate.tanh()
+        return show.sigmoid() * cell.tanh(), cell
 
 
 def quantise_layers(model: nn.Module, activations: bool, wide: Collection[str] = ()) -> None:
@@ -93,12 +116,14 @@ def quantise_layers(model: nn.Module, activations: bool, wide: Collection[str] =
             raise ValueError(
                 f"The layer {path.rstrip('.') or 'at the top'} ({type(parent).__name__}) cannot be "
                 f"quantised, because of its weight {matrices[0]}. Build it from linear layers, "
-                "convolutions and se_core.layers.GRU."
+                "convolutions, and the GRU and LSTM of se_core.layers."
             )
         for name, layer in parent.named_children():
             bits = (16 if path + name in wide else 8) if activations else None
             if isinstance(layer, GRU):
                 setattr(parent, name, QuantisedGRU(layer, bits))
+            elif isinstance(layer, LSTM):
+                setattr(parent, name, QuantisedLSTM(layer, bits))
             elif isinstance(layer, Product):
                 setattr(parent, name, QuantisedProduct(layer, bits))
             else:
@@ -108,4 +133,4 @@ def quantise_layers(model: nn.Module, activations: bool, wide: Collection[str] =
 
 
 def is_quantised(model: nn.Module) -> bool:
-    return any(isinstance(layer, QuantisedProduct | QuantisedGRU) for layer in model.modules())
+    return any(isinstance(layer, WeightQuantiser) for layer in model.modules())

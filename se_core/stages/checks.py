@@ -16,6 +16,7 @@ CHOICES = {
     "quantize.mode": ("none", "after", "weights", "w8a8"),
     "train.logger": ("csv", "wandb"),
     "train.accelerator": ("auto", "cpu", "gpu"),
+    "train.precision": ("float32", "bf16"),
     "train.optimiser.name": ("muon", "adam"),
     "train.optimiser.decay_shape": ("linear", "cosine"),
     "train.monitor": ("valid/pesq", "valid/stoi", "valid/si_sdr", "valid/loss"),
@@ -60,7 +61,7 @@ RANGES = {
 
 
 def check_settings(config: Config) -> None:
-    for key, choices in CHOICES.items():
+    for key, choices in _with_server(CHOICES).items():
         if (value := _get(config, key)) not in choices:
             raise UserError(f"{key} is {value}. Choose from {', '.join(choices)}.")
 
@@ -73,10 +74,10 @@ def check_settings(config: Config) -> None:
                 raise UserError(
                     f"{section}.{name} is {list(value)}. Write [lowest, highest] in dB."
                 )
-    for section in ("train", "distill", "quantize"):
+    for section in ("train", "distill", "quantize", *(["server"] if config.server.model else [])):
         ranges |= {f"{section}.steps": (1, 10**9), f"{section}.validations": (1, 100_000)}
         _check_end(section, _get(config, section))
-    for key, (lowest, highest) in ranges.items():
+    for key, (lowest, highest) in _with_server(ranges).items():
         value = _get(config, key)
         if value is not None and not lowest <= value <= highest:
             raise UserError(f"{key} is {value}. It must be from {lowest} to {highest}.")
@@ -87,8 +88,14 @@ def check_settings(config: Config) -> None:
     _check_what_later_stages_read(config)
 
 
+def _with_server(rules: dict[str, Any]) -> dict[str, Any]:
+    """A server is trained with the keys of `train`, so the same rules hold."""
+    return rules | {key.replace("train.", "server."): rule for key, rule in rules.items()}
+
+
 def _check_what_later_stages_read(config: Config) -> None:
-    for weights in (config.train.init, config.distill.teacher, config.quantize.teacher):
+    teachers = config.distill.teacher, config.quantize.teacher
+    for weights in (config.train.init, config.server.init, *teachers):
         if weights not in (None, "float"):
             pretrained.locate(str(weights))
     if config.data.test:

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from se_core.config import Config
+from se_core.config import Config, TrainConfig
 from se_core.export.preflight import check_quantises, check_streams
 from se_core.models import Model
 from se_core.models.weights import load_model, load_weights
@@ -10,14 +10,21 @@ from se_core.plugins import build
 
 
 def rehearse(config: Config) -> None:
-    model = build(config.train.model, Model, "train.model")
-    build(config.train.loss, nn.Module, "train.loss")
-    check_streams(model)
+    model = _rehearse_training(config.train, "train")
+    if config.server.model:
+        _rehearse_training(config.server, "server")
     if config.quantize.mode != "none":
         check_quantises(model)
-    if config.train.init:
-        load_weights(model, config.train.init)
     if config.distill.teacher:
         load_model(config.distill.teacher)
     if config.quantize.teacher not in (None, "float"):
         load_model(str(config.quantize.teacher))
+
+
+def _rehearse_training(train: TrainConfig, key: str) -> Model:
+    model = build(train.model, Model, f"{key}.model")
+    build(train.loss, nn.Module, f"{key}.loss")
+    check_streams(model)
+    if train.init:
+        load_weights(model, train.init)
+    return model

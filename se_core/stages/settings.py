@@ -73,7 +73,7 @@ def _keys(layer: Layer) -> set[str]:
 
 def _drop_inherited_limits(merged: DictConfig, keys: set[str]) -> None:
     """Who asks for a number of steps must not be stopped by an earlier layer's time, or back."""
-    for section in ("train", "distill", "quantize"):
+    for section in ("train", "server", "distill", "quantize"):
         for given, other in (("steps", "max_time"), ("max_time", "steps")):
             is_alone = f"{section}.{given}" in keys and f"{section}.{other}" not in keys
             if is_alone and merged[section][given] is not None:

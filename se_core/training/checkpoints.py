@@ -10,7 +10,7 @@ import lightning
 import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from se_core.config import Config, portable
+from se_core.config import Config, TrainConfig, portable
 from se_core.model_file import METADATA_KEY
 from se_core.models.weights import FORMAT_VERSION, save_weights
 from se_core.training.schedule import Schedule
@@ -20,13 +20,17 @@ LAST, BEST = "last.ckpt", "best.safetensors"
 log = logging.getLogger(__name__)
 
 
-def describe(config: Config, earlier: dict[str, Any]) -> dict[str, Any]:
+def describe(
+    config: Config, train: TrainConfig, earlier: dict[str, Any], teacher: dict[str, Any] | None
+) -> dict[str, Any]:
     """The description of weights that this config makes from the `earlier` ones, or from none."""
-    about = {"model": config.train.model, "hours_seen": 0, "config": portable(config)}
+    about = {"model": train.model, "hours_seen": 0, "config": portable(config)}
     if earlier:
         carried = ("model", "hours_seen", "quantisation")
         about |= {key: earlier[key] for key in carried if key in earlier}
         about["started_from"] = {key: earlier[key] for key in earlier if key != "quantisation"}
+    if teacher:
+        about["teacher"] = {key: teacher[key] for key in ("model", "hours_seen", "hardware")}
     return about
 
 

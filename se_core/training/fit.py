@@ -29,10 +29,12 @@ def fit(
     config: Config,
     folder: Path,
     earlier: dict[str, Any],
+    teacher: dict[str, Any] | None = None,
 ) -> None:
     """Train, and leave best.safetensors, last.ckpt and logs/metrics.csv in `folder`.
 
-    `earlier` is the description of the weights that the model starts from, or empty.
+    `earlier` is the description of the weights that the model starts from, or empty, and
+    `teacher` that of the weights it learns from.
     """
     train = module.config
     folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +50,7 @@ def fit(
         callbacks=[
             schedule,
             Journal(schedule),
-            Checkpoints(folder, schedule, describe(config, earlier)),
+            Checkpoints(folder, schedule, describe(config, train, earlier, teacher)),
         ],
         logger=make_loggers(folder, config.name, asdict(config)),
         default_root_dir=folder,

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from se_core.layers import GRU
+from se_core.layers import GRU, LSTM
 from se_core.layers.quantised import Product, quantise_layers
 from se_core.layers.quantisers import RangeQuantiser
 from se_core.models import Model
@@ -41,7 +41,7 @@ def _first_layers(model: Model) -> list[str]:
     first = []
 
     def note(layer: nn.Module, inputs: tuple[Any, ...]) -> None:
-        if isinstance(layer, GRU | Product) and not inputs[0].requires_grad:
+        if isinstance(layer, GRU | LSTM | Product) and not inputs[0].requires_grad:
             first.append(names[layer])
 
     hooks = [layer.register_forward_pre_hook(note) for layer in names]

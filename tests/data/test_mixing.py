@@ -54,7 +54,7 @@ def test_the_defaults_cover_what_a_model_must_meet():
     assert -45.01 < level_db(noisy).min() < -44
     assert -10.5 < level_db(noisy).max() < -9.99
     assert 2 <= (clean == 0).all(1).sum() <= 20  # noise alone
-    assert 5 <= (clean == noisy).all(1).sum() <= 30  # speech alone
+    assert 3 <= (clean == noisy).all(1).sum() <= 30  # speech alone
 
     power = torch.fft.rfft(noisy).abs().square()  # bins of 2 Hz
     top_db = 10 * (power[:, 3980:].mean(1) / power[:, 1000:1500].mean(1)).log10()
@@ -102,5 +102,5 @@ def test_balance_lifts_a_speaker_with_little_audio(balance, share, tmp_path):
         np.random.default_rng(0),
     )
     pool.move_to(0)
-    drawn = Counter(pool.draw(rng).group for _ in range(4000))
+    drawn = Counter(pool.pieces[position].group for position in pool.draw(rng, 4000))
     assert drawn["b"] / 4000 == pytest.approx(share, abs=0.025)

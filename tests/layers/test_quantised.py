@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from se_core.layers import GRU, State
-from se_core.layers.quantised import QuantisedGRU, quantise_layers
+from se_core.layers import GRU, LSTM, State
+from se_core.layers.quantised import QuantisedGRU, QuantisedLSTM, quantise_layers
 from se_core.layers.quantisers import RangeQuantiser, WeightQuantiser
 
 
@@ -38,17 +38,18 @@ def test_a_range_that_clips_learns_to_grow():
     assert quantiser.log_stretch.grad[1] < 0
 
 
-def test_the_recurrence_differs_from_torchs_gru_only_by_its_rounding():
+@pytest.mark.parametrize(("kind", "quantised_kind"), [(GRU, QuantisedGRU), (LSTM, QuantisedLSTM)])
+def test_a_recurrence_differs_from_torchs_only_by_its_rounding(kind, quantised_kind):
     torch.manual_seed(0)
-    gru, x = GRU(3, 5), torch.randn(2, 20, 3)
-    quantised = QuantisedGRU(copy.deepcopy(gru), bits=None)
+    layer, x = kind(3, 5), torch.randn(2, 20, 3)
+    quantised = quantised_kind(copy.deepcopy(layer), bits=None)
     with torch.no_grad():
-        for value, rounded in zip(gru.parameters(), quantised.weights(), strict=True):
+        for value, rounded in zip(layer.parameters(), quantised.weights(), strict=True):
             value.copy_(rounded)
-    expected = gru(x, State())
+    expected = layer(x, State())
     torch.testing.assert_close(quantised(x, State()), expected)
 
-    quantised = QuantisedGRU(gru, bits=8)
+    quantised = quantised_kind(layer, bits=8)
     quantised.quantise_input = nn.Identity()
     assert 1e-4 < (quantised(x, State()) - expected).abs().max() < 1e-2
 

@@ -1,0 +1,80 @@
+"""Views of an array's spectrum that depend neither on its level nor on its common phase.
+
+Spectra are (batch, channels, frames, bins).
+"""
+
+import torch
+from torch import Tensor, nn
+
+from se_core.layers.smoothing import Recursion
+from se_core.layers.spectrum import Spectrum
+from se_core.layers.state import State
+
+
+def join(*spectra: Spectrum) -> Spectrum:
+    """One spectrum with the channels of all."""
+    return Spectrum(*(torch.cat(parts, 1) for parts in zip(*spectra, strict=True)))
+
+
+def first_channel(spectrum: Spectrum) -> Spectrum:
+    return Spectrum(spectrum.real[:, :1], spectrum.imag[:, :1])
+
+
+def times_conjugate(a: Spectrum, b: Spectrum) -> Spectrum:
+    """a b*, value by value."""
+    return Spectrum(a.real * b.real + a.imag * b.imag, a.imag * b.real - a.real * b.imag)
+
+
+def bin_level(spectrum: Spectrum) -> Tensor:
+    """The RMS over the channels, (batch, 1, frames, bins). It is never zero."""
+    return spectrum.power().mean(1, keepdim=True).sqrt()
+
+
+def phase(spectrum: Spectrum, floor: float = 0) -> Spectrum:
+    """Values of magnitude 1, which fade where the power is below `floor`."""
+    return spectrum.scaled((spectrum.power() + floor).rsqrt())
+
+
+def compand(x: Tensor) -> Tensor:
+    """Squeeze any value in between -1 and 1, leaving small ones nearly as they are."""
+    return x / (1 + x.abs())
+
+
+class Delay(nn.Module):
+    """A spectrum as it was `frames` frames ago, and silence before its start."""
+
+    def __init__(self, frames: int) -> None:
+        super().__init__()
+        self.frames = frames
+
+    def forward(self, spectrum: Spectrum, state: State) -> Spectrum:
+        joined = state.with_past(self, torch.cat(spectrum, 1), self.frames, dim=2)
+        return Spectrum(*joined[:, :, : spectrum.real.shape[2]].chunk(2, 1))
+
+
+class RunningMean(nn.Module):
+    """The weighted mean of past frames, whose weights fade by `keep` with every frame."""
+
+    def __init__(self, keep: float) -> None:
+        super().__init__()
+        self.keep = nn.Buffer(torch.full((1, 1), keep), persistent=False)
+        self.recursion = Recursion()
+
+    def forward(self, weighted: Tensor, weight: Tensor, state: State) -> Tensor:
+        """`weighted` is (..., frames, n), already multiplied by `weight`, (..., frames, 1)."""
+        sums: Tensor = self.recursion(self.keep, torch.cat([weighted, weight], -1), state)
+        return sums[..., :-1] / sums[..., -1:]
+
+
+class Contrasts(nn.Module):
+    """How far each bin stands above its own past and above its frame, as two channels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.past = RunningMean(keep=0.985)
+
+    def forward(self, level: Tensor, state: State) -> Tensor:
+        log_level = level.log()
+        usual = self.past(log_level, torch.ones_like(level[..., :1]), state)
+        contrasts = torch.cat([log_level - usual, log_level - log_level.mean(-1, keepdim=True)], 1)
+        return 4 * torch.tanh(contrasts / 4)  # the end of digital silence would be off the scale

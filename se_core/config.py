@@ -1,7 +1,10 @@
 """Every setting of a recipe, with its default. docs/config.md is written from the comments here."""
 
+import math
 import re
 from dataclasses import asdict, dataclass, field, replace
+from functools import reduce
+from operator import getitem
 from pathlib import PurePath
 from typing import Any
 
@@ -33,6 +36,50 @@ def plain_mixing() -> MixingConfig:
     return MixingConfig(snr_db=(-5, 15), level_db=(-35, -15), **shares)
 
 
+def circle_of_eight() -> list[list[float]]:
+    angles = [number * math.pi / 4 for number in range(8)]
+    # Adding 0 turns -0.0 into 0.0.
+    return [[round(0.1 * f(x), 4) + 0 for f in (math.cos, math.sin)] + [0.0] for x in angles]
+
+
+@dataclass
+class SceneConfig:
+    """Several microphones in a room. Lengths are in metres, and a pair is a range."""
+
+    layout: str | None = None  # array or head; by default there is one microphone
+    # [x, y, z] of each microphone of an array; by default 8 on a circle of radius 0.1
+    microphones: list[list[float]] = field(default_factory=circle_of_eight)
+    position_error: float = 0.003  # the largest standard deviation of an array's positions
+    sofa: str | None = None  # a SOFA file with a head's responses; by default a rigid sphere
+    # that file's receivers, from 0: left front, left rear, right front, right rear
+    sofa_receivers: list[int] = field(default_factory=lambda: [0, 1, 2, 3])
+    head_size: tuple[float, float] = (0.85, 1.15)  # relative to the sphere or the file's head
+    head_variation: float = 1  # how far shadows are deepened and rippled; 0 leaves them alone
+    smallest_room: tuple[float, float, float] = (3, 3, 2)  # length, width and height
+    largest_room: tuple[float, float, float] = (10, 10, 5)  # the same
+    absorption: tuple[float, float] = (0.1, 0.7)  # of the walls, in rooms without a tail
+    tail_share: float = 0.5  # rooms whose reverberation goes on past the sixth reflection
+    rt60: tuple[float, float] = (0.15, 1.0)  # of those rooms, in seconds
+    anechoic_share: float = 0.04  # rooms without any reflection
+    heights: tuple[float, float] = (0.5, 4.5)  # of microphones and sources, as far as they fit
+    target_distance: tuple[float, float] = (0.5, 2.5)  # from the middle of the microphones
+    target_degrees: float = 180  # how far from straight ahead the target may be
+    apart_degrees: float = 0  # how far from the target's direction other sources stay
+    talker_distance: float = 3  # other talkers are further than this, if the room allows it
+    positions: int = 3  # stored in each room for noises, and as many for other talkers
+    most_noises: int = 10  # in the clips with several, which are `mixing.second_noise_share`
+    speech_shaped_share: float = 0.05  # clips whose first noise has the spectrum of speech
+    uncorrelated_share: float = 0.04  # clips whose noise differs at each microphone, like wind
+    talkers_share: float = 0.5  # clips with other talkers
+    talkers: tuple[int, int] = (8, 16)  # how many those are
+    sir_db: tuple[float, float] = (5, 10)  # the target's level over theirs
+    gain_error_db: float = 2  # the most that a microphone's gain is off
+    sensor_noise_db: tuple[float, float] = (-65, -30)  # relative to the mixture
+    measured_share: float = 0.15  # clips in the measured rooms of `data.responses`, if any
+    # measured rooms with these names are only tested on
+    test_rooms: list[str] = field(default_factory=lambda: ["simroom*"])
+
+
 @dataclass
 class DataConfig:
     speech: Any = None  # clean speech: a folder, a Kaldi wav.scp, or a list of them
@@ -43,13 +90,15 @@ class DataConfig:
     test: str | None = None  # an outside test set to score on: a folder with clean/ and noisy/
     seed: int = 0  # for splits, shards, rooms and the fixed mixtures
     held_out_share: float = 0.04  # cut from train for each missing split, at most an hour
-    simulated_rooms: int = 200  # room responses to simulate for training
+    simulated_rooms: int = 200  # rooms to simulate for training
     mixing: MixingConfig = field(default_factory=MixingConfig)
+    scene: SceneConfig = field(default_factory=SceneConfig)
     fixed_mixtures: int = 0  # mix this many training pairs once, drawn by duration
     fixed_seconds: float = 10  # the length of each of those pairs
     test_mixing: MixingConfig = field(default_factory=plain_mixing)
     valid_clips: int = 40  # validation pairs
     test_clips: int = 150  # test pairs to mix; a paired corpus keeps all of its own
+    more_test_clips: int = 50  # pairs in each further test set of a `scene`
     test_seconds: float = 6  # the length of a mixed validation or test pair
     shard_minutes: float = 20  # audio in one shard
     shards: str | None = None  # a folder or fsspec URL for the shards; else the experiment's
@@ -131,6 +180,7 @@ class QuantizeConfig(DistillConfig):
 @dataclass
 class ScoreConfig:
     metrics: list[str] | None = None  # such as [pesq, stoi, si_sdr, dnsmos]; by default all
+    more_tests: list[str] | None = None  # which further test sets to score, by name; by default all
     workers: int | None = None  # processes for stage 06; by default one for each core
 
 
@@ -164,6 +214,7 @@ class Config:
 # Settings that name files. `shards` may be a URL and the last four a model's name.
 PATH_KEYS = {
     "data": ("speech", "noise", "responses", "clean", "noisy", "test", "shards"),
+    "data.scene": ("sofa",),
     "train": ("init",),
     "server": ("init",),
     "distill": ("teacher",),
@@ -176,9 +227,10 @@ def portable(config: Config) -> dict[str, Any]:
     settings = asdict(config)
     del settings["launcher"], settings["slurm"]  # which may name accounts and addresses
     for section, keys in PATH_KEYS.items():
+        values = reduce(getitem, section.split("."), settings)
         for key in keys:
-            paths = as_list(settings[section][key])
-            settings[section][key] = ", ".join(PurePath(path).name for path in paths) or None
+            paths = as_list(values[key])
+            values[key] = ", ".join(PurePath(path).name for path in paths) or None
     return settings
 
 

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from se_core.config import Config
-from se_core.data import fixed, prepare
-from se_core.data.shards import Index, open_store
+from se_core.data.prepare import prepare_data
 from se_core.stages import stage
 from se_core.stages.rehearsal import rehearse
 
@@ -17,17 +16,7 @@ from se_core.stages.rehearsal import rehearse
 def main(config: Config, exp: Path) -> None:
     """Write data/shards, data/index.json, data/valid and data/test."""
     rehearse(config)
-    data, folder = config.data, exp / "data"
-    store = open_store(data, folder)
-    index = prepare.write_shards(data, store, folder / "skipped.txt")
-    if data.tasks > 1:
-        return  # a last run without data.tasks gathers every task's shards
-    prepare.check_complete(index)
-
-    for split in ("valid", "test"):
-        fixed.write_pair_folders(folder / split, fixed.held_out_pairs(store, index, split, data))
-    index = Index([*index.shards, *fixed.write_training_pairs(store, index, data)])
-    prepare.finish(index, folder)
+    prepare_data(config.data, exp / "data")
 
 
 if __name__ == "__main__":

@@ -7,22 +7,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from joblib import Parallel, delayed
 
 from se_core.config import DataConfig, MixingConfig, TrainConfig
 from se_core.data.batches import Batches
 from se_core.data.mixing import mix
+from se_core.data.pair_folders import Pair, without_clipping, write_pair_folders
 from se_core.data.pieces import FULL_SCALE, Piece
+from se_core.data.scenes.fixed import HeldOutScenes
 from se_core.data.sharding import Receipt, unless_done
 from se_core.data.shards import Index, Shard, Store
 from se_core.data.splits import SPLITS
-from se_core.model_file import RATE
-from se_core.runtime.engine import Samples
 from se_core.terminal import track
-
-SIDES = ("clean", "noisy")
-LARGEST_PEAK = 0.99  # the pairs are stored in 16 bits
 
 
 def mixtures(
@@ -32,13 +28,12 @@ def mixtures(
     drawing: TrainConfig,
     mixing: MixingConfig,
     numbers: range,
-) -> Iterator[Samples]:
-    """Pairs (samples, 2), clean then noisy. Each depends only on its number and the settings."""
+) -> Iterator[Pair]:
+    """Each pair depends only on its number and the settings."""
     batches = Batches(store, index, split, drawing)
     for number in numbers:
         clean, noisy = mix(batches[number], mixing)
-        pair = np.stack([clean[0].numpy(), noisy[0].numpy()], axis=1)
-        yield pair / max(np.abs(pair).max() / LARGEST_PEAK, 1)
+        yield without_clipping(clean[0].numpy(), noisy[0].numpy())
 
 
 def _drawing(split: str, seconds: float, seed: int, window: int) -> TrainConfig:
@@ -71,30 +66,38 @@ def _write_pairs(
 ) -> Shard:
     def write() -> Receipt:
         pairs = zip(numbers, mixtures(store, index, "train", drawing, mixing, numbers), strict=True)
-        pieces = (Piece.as_it_is(f"mixture-{number}", "mixed", pair) for number, pair in pairs)
+        pieces = (
+            Piece.as_it_is(f"mixture-{number}", "mixed", np.stack(pair, axis=1))
+            for number, pair in pairs
+        )
         shard = store.write_shard("pair", "train", numbers[0] // drawing.window_steps, pieces)
         return Receipt(shard, sounds={}, skipped={})
 
     return unless_done(store, (index, drawing, mixing, numbers), write).shard
 
 
-def held_out_pairs(store: Store, index: Index, split: str, config: DataConfig) -> Iterable[Samples]:
+def held_out_pairs(store: Store, index: Index, split: str, config: DataConfig) -> Iterable[Pair]:
     """A paired corpus's own pairs, or else new mixtures."""
     count = config.valid_clips if split == "valid" else config.test_clips
+    if config.scene.layout:
+        return HeldOutScenes(store, index, config).pairs("test", split, count)
     if shards := index.select("pair", split):
         pieces = (piece for shard in shards for piece in store.read_shard(shard))
-        pairs = (np.divide(piece.samples, FULL_SCALE, dtype=np.float32) for piece in pieces)
+        stacked = (np.divide(piece.samples, FULL_SCALE, dtype=np.float32) for piece in pieces)
+        pairs = ((both[:, 0], both[:, 1]) for both in stacked)
         return itertools.islice(pairs, count if split == "valid" else None)
     drawing = _drawing(split, config.test_seconds, config.seed, window=10)
     return mixtures(store, index, split, drawing, config.test_mixing, range(count))
 
 
-def write_pair_folders(folder: Path, pairs: Iterable[Samples]) -> None:
-    """Replace `folder` by one with clean/ and noisy/ WAV files."""
-    if folder.exists():
-        shutil.rmtree(folder)
-    for side in SIDES:
-        (folder / side).mkdir(parents=True)
-    for number, pair in enumerate(pairs):
-        for side, samples in zip(SIDES, pair.T, strict=True):
-            soundfile.write(folder / side / f"{number:04d}.wav", samples, RATE)
+def write_held_out_sets(folder: Path, store: Store, index: Index, config: DataConfig) -> None:
+    """Replace valid/, test/ and more_tests/ in `folder`."""
+    for split in ("valid", "test"):
+        write_pair_folders(folder / split, held_out_pairs(store, index, split, config))
+    if (folder / "more_tests").exists():
+        shutil.rmtree(folder / "more_tests")
+    if config.scene.layout and config.more_test_clips:
+        scenes = HeldOutScenes(store, index, config)
+        for name in scenes.more_tests():
+            pairs = scenes.pairs(name, "test", config.more_test_clips)
+            write_pair_folders(folder / "more_tests" / name, pairs)

@@ -12,8 +12,10 @@ from torch.utils.data import DataLoader
 
 from se_core.config import DataConfig, TrainConfig
 from se_core.data.batches import Batches, Pairs, Sources
-from se_core.data.fixed import SIDES
 from se_core.data.mixing import mix
+from se_core.data.pair_folders import SIDES
+from se_core.data.scenes.batches import SceneBatches, Scenes
+from se_core.data.scenes.mixing import SceneMixer
 from se_core.data.shards import Index, open_store
 from se_core.runtime.audio import read_audio
 
@@ -42,8 +44,12 @@ class DataModule(lightning.LightningDataModule):
             _, noisy = self.on_after_batch_transfer(source[step], 0)
             yield noisy
 
-    def _batches(self, rank: int, ranks: int, device: torch.device | str = "cpu") -> Batches:
+    def _batches(
+        self, rank: int, ranks: int, device: torch.device | str = "cpu"
+    ) -> Batches | SceneBatches:
         store, index = open_store(self.data, self.folder), Index.read(self.folder / "index.json")
+        if self.data.scene.layout:
+            return SceneBatches(store, index, self.data.scene, self.train, rank, ranks, device)
         return Batches(store, index, "train", self.train, rank, ranks, device)
 
     def train_dataloader(self) -> DataLoader[Any]:
@@ -64,6 +70,8 @@ class DataModule(lightning.LightningDataModule):
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         """Mix on the training device."""
+        if isinstance(batch, Scenes):
+            return SceneMixer(batch, self.data.mixing, self.data.scene).mix()
         if isinstance(batch, Pairs) and self.data.fixed_mixtures:
             return _as_batch(batch.clean, batch.noisy)
         if isinstance(batch, Sources | Pairs):

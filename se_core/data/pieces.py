@@ -2,9 +2,10 @@
 
 import hashlib
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import soxr
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from se_core.data.corpora import Recording
 from se_core.errors import UserError
 from se_core.model_file import RATE
-from se_core.runtime.audio import open_audio
+from se_core.runtime.audio import open_audio, read_audio
 from se_core.runtime.engine import Samples
 
 PIECE_SECONDS = 30
@@ -61,12 +62,21 @@ def read_mono(path: Path, first_channel: bool = False) -> Samples:
             mono = block[:, 0] if first_channel or source.channels == 1 else block.mean(axis=1)
             parts.append(mono if source.rate == RATE else resampler.resample_chunk(mono))
         parts.append(resampler.resample_chunk(np.zeros(0, np.float32), last=True))
-    samples = np.concatenate(parts)
+    return _checked(np.concatenate(parts), path)
+
+
+def _checked(samples: Samples, path: Path) -> Samples:
     if not np.isfinite(samples).all():
         raise UserError(f"{path} holds NaN or infinite samples. Replace or remove it.")
     if len(samples) == 0 or samples.std() < SILENCE:
         raise UserError(f"{path} is silent. Replace or remove it.")
     return samples
+
+
+def read_channels(path: Path) -> Samples:
+    """A short file as (channels, samples) at 16 kHz."""
+    samples, rate = read_audio(path)
+    return _checked(soxr.resample(samples, rate, RATE) if rate != RATE else samples, path).T
 
 
 def read_pair(clean_path: Path, noisy_path: Path) -> Samples:
@@ -104,7 +114,11 @@ def read_pieces(recording: Recording) -> tuple[list[Piece], str]:
         for part in parts
         if len(parts) == 1 or part.std() >= SILENCE
     ]
+    return pieces, hash_of_sound(piece.samples for piece in pieces)
+
+
+def hash_of_sound(parts: Iterable[NDArray[Any]]) -> str:
     sound = hashlib.sha256()
-    for piece in pieces:
-        sound.update(piece.samples.data)
-    return pieces, sound.hexdigest()[:16]
+    for part in parts:
+        sound.update(part.tobytes())
+    return sound.hexdigest()[:16]

@@ -9,16 +9,32 @@ from pathlib import Path
 from joblib import Parallel, delayed
 
 from se_core.config import DataConfig, as_list
+from se_core.data import fixed
 from se_core.data.corpora import Recording, list_pairs, list_recordings
 from se_core.data.pieces import with_duration
-from se_core.data.sharding import Job, Receipt, plan_recordings, plan_rooms, run_job
-from se_core.data.shards import Index, Store
+from se_core.data.sharding import Job, Receipt, plan_recordings, plan_rooms, plan_scenes, run_job
+from se_core.data.shards import Index, Store, open_store
 from se_core.data.skipped import Skipped
 from se_core.data.splits import SPLITS, assign_splits, check_disjoint
 from se_core.errors import UserError
 from se_core.terminal import track
 
 log = logging.getLogger(__name__)
+
+
+def prepare_data(config: DataConfig, folder: Path) -> None:
+    """Write shards/, index.json, valid/, test/ and, for several microphones, more_tests/."""
+    store = open_store(config, folder)
+    index = write_shards(config, store, folder / "skipped.txt")
+    if config.tasks > 1:
+        return  # a last run without data.tasks gathers every task's shards
+    check_complete(index)
+    if config.scene.layout and not (
+        index.select("scene", "train") + index.select("measured", "train")
+    ):
+        raise UserError("There are no rooms to train in. Set data.simulated_rooms above 0.")
+    fixed.write_held_out_sets(folder, store, index, config)
+    finish(Index([*index.shards, *fixed.write_training_pairs(store, index, config)]), folder)
 
 
 def write_shards(config: DataConfig, store: Store, skipped_list: Path) -> Index:
@@ -28,21 +44,28 @@ def write_shards(config: DataConfig, store: Store, skipped_list: Path) -> Index:
     skipped.add("pair", unpaired, were_listed=False)
     with Parallel(config.workers or -1, return_as="generator") as parallel:
         jobs: list[Job] = []
+        array_responses: list[Recording] = []
         for corpus in corpora:
             results = list(parallel(map(delayed(with_duration), corpus)))
             skipped.add(corpus[0].kind, [result for result in results if isinstance(result, str)])
             skipped.check()
             readable = [result for result in results if isinstance(result, Recording)]
+            if config.scene.layout and corpus[0].kind == "response":
+                array_responses = readable
+                continue
             recordings = assign_splits(readable, config.held_out_share, config.seed)
             jobs += plan_recordings(recordings, config.shard_minutes, config.seed)
-        if not config.clean:
+        if config.scene.layout:
+            jobs += plan_scenes(config.scene, config.simulated_rooms, array_responses, config.seed)
+        elif not config.clean:
             jobs += plan_rooms(config.simulated_rooms, config.seed)
         jobs = jobs[config.task :: config.tasks]
         written = parallel(delayed(run_job)(store, job) for job in jobs)
         receipts = list(track(written, "Writing shards", len(jobs)))
 
     for receipt in receipts:
-        skipped.add(receipt.shard.kind, list(receipt.skipped.values()))
+        kind = "response" if receipt.shard.kind == "measured" else receipt.shard.kind
+        skipped.add(kind, list(receipt.skipped.values()))
     skipped.check()
     skipped.report()
     receipts = _without_copies(store, jobs, receipts)
@@ -66,6 +89,10 @@ def _list_corpora(config: DataConfig) -> tuple[list[list[Recording]], list[str]]
             "or data.clean=FOLDER data.noisy=FOLDER for ready-made pairs."
         )
     sources = {"speech": config.speech, "noise": config.noise, "response": config.responses}
+    if config.scene.layout == "head" and sources.pop("response"):
+        log.warning(
+            "data.responses is not used with a head. Give its responses as data.scene.sofa."
+        )
     corpora = []
     for kind, value in sources.items():
         if paths := _paths(value):
@@ -122,7 +149,7 @@ def finish(index: Index, folder: Path) -> None:
         amounts = []
         for split in SPLITS:
             shards = index.select(kind, split)
-            if kind == "response":
+            if kind in ("response", "scene", "measured"):
                 amounts.append(f"{split} {sum(shard.pieces for shard in shards)}")
             else:
                 amounts.append(f"{split} {sum(shard.seconds for shard in shards) / 60:,.1f} min")

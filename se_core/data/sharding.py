@@ -7,11 +7,14 @@ is already there is not written again.
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 
+from se_core.config import SceneConfig
 from se_core.data.corpora import Recording
-from se_core.data.pieces import read_pieces
+from se_core.data.pieces import hash_of_sound, read_channels, read_pieces
 from se_core.data.rooms import simulate_room
+from se_core.data.scenes import bank, measured
 from se_core.data.shards import FORMAT_VERSION, Shard, Store
 from se_core.data.splits import SPLITS, shuffle_key
 from se_core.errors import UserError
@@ -28,10 +31,14 @@ class Job:
     number: int
     recordings: list[Recording] = field(default_factory=list)
     room_seeds: list[tuple[int, ...]] = field(default_factory=list)
+    scene: SceneConfig | None = None  # for rooms with several microphones
 
     def identity(self) -> object:
         """It changes whenever the shard would."""
-        files = [path.stat() for recording in self.recordings for path in recording.paths]
+        paths = [path for recording in self.recordings for path in recording.paths]
+        if self.scene and self.scene.sofa:
+            paths.append(Path(self.scene.sofa))
+        files = [path.stat() for path in paths]
         return self, [(file.st_size, file.st_mtime_ns) for file in files]
 
 
@@ -71,6 +78,17 @@ def plan_rooms(count: int, seed: int) -> Iterator[Job]:
             yield Job("response", split, number, room_seeds=seeds[start : start + ROOMS_PER_SHARD])
 
 
+def plan_scenes(
+    scene: SceneConfig, count: int, responses: Sequence[Recording], seed: int
+) -> Iterator[Job]:
+    """`count` simulated rooms to train in, and a shard for each measured room."""
+    for job in plan_rooms(count, seed):
+        if job.split == "train":  # held-out clips each get a new room
+            yield replace(job, kind="scene", scene=scene)
+    for number, room in enumerate(measured.by_room(responses, scene)):
+        yield Job("measured", str(room[0].split), number, recordings=room, scene=scene)
+
+
 def unless_done(store: Store, identity: object, write: Callable[[], Receipt]) -> Receipt:
     """Call `write`, unless the store has the shard of a job with this identity."""
     key = hashlib.sha256(ascii((FORMAT_VERSION, identity)).encode()).hexdigest()[:24]
@@ -86,7 +104,23 @@ def unless_done(store: Store, identity: object, write: Callable[[], Receipt]) ->
 
 
 def run_job(store: Store, job: Job) -> Receipt:
-    return unless_done(store, job.identity(), lambda: _write(store, job))
+    write = _write_scenes if job.scene else _write
+    return unless_done(store, job.identity(), lambda: write(store, job))
+
+
+def _write_scenes(store: Store, job: Job) -> Receipt:
+    assert job.scene is not None
+    pieces = [bank.simulate_scene(job.scene, seed) for seed in job.room_seeds]
+    responses, skipped = {}, {}
+    for recording in job.recordings:
+        try:
+            responses[recording.name] = read_channels(recording.paths[0])
+        except UserError as error:
+            skipped[recording.name] = str(error)
+    if responses:
+        pieces += bank.measured_scenes(job.scene, job.recordings[0].group, responses)
+    sounds = {name: hash_of_sound([response]) for name, response in responses.items()}
+    return Receipt(store.write_shard(job.kind, job.split, job.number, pieces), sounds, skipped)
 
 
 def _write(store: Store, job: Job) -> Receipt:

@@ -7,9 +7,11 @@ from typing import Any
 
 from se_core import pretrained
 from se_core.config import Config, DistillConfig, TrainConfig, parse_duration
+from se_core.data import binaurec
 from se_core.data.corpora import find_test_pairs
 from se_core.errors import UserError
 from se_core.scoring.metrics import choose_metrics
+from se_core.stages.scene_checks import check_scene
 
 CHOICES = {
     "launcher": ("local", "slurm"),
@@ -29,6 +31,7 @@ RANGES = {
     "data.fixed_seconds": (0.5, 120),
     "data.valid_clips": (1, 100_000),
     "data.test_clips": (1, 100_000),
+    "data.more_test_clips": (0, 100_000),
     "data.test_seconds": (0.5, 120),
     "data.shard_minutes": (0.01, 600),
     "data.tasks": (1, 100_000),
@@ -84,6 +87,7 @@ def check_settings(config: Config) -> None:
 
     if config.data.fixed_mixtures and config.data.clean:
         raise UserError("data.clean gives ready-made pairs, so leave data.fixed_mixtures at 0.")
+    check_scene(config.data)
     parse_duration(config.slurm.time)
     _check_what_later_stages_read(config)
 
@@ -98,7 +102,9 @@ def _check_what_later_stages_read(config: Config) -> None:
     for weights in (config.train.init, config.server.init, *teachers):
         if weights not in (None, "float"):
             pretrained.locate(str(weights))
-    if config.data.test:
+    if config.data.test and binaurec.is_binaurec(Path(config.data.test)):
+        binaurec.list_mixtures(Path(config.data.test))
+    elif config.data.test:
         find_test_pairs(Path(config.data.test))
     if config.score.metrics is not None:
         choose_metrics(config.score.metrics)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -105,8 +106,8 @@ def _parse(override: str) -> DictConfig:
         raise UserError(
             f"{override} is not a setting. Write key=value, without spaces round the =."
         )
-    section, _, name = key.partition(".")
-    is_text = name in PATH_KEYS.get(section, ()) or name in ("name", "max_time", "time")
+    section, _, name = key.rpartition(".")
+    is_text = name in PATH_KEYS.get(section, ()) or name in ("max_time", "time")
     try:
         # YAML would read 1:30 as 90, a folder 010 as 8, and drop what follows a #.
         if is_text and value != "null" and not re.fullmatch(r"\[.*\]", value):
@@ -143,10 +144,11 @@ def _refused(error: Exception, source: str) -> UserError:
 
 def _make_paths_absolute(config: Config) -> None:
     for section, keys in PATH_KEYS.items():
-        settings = getattr(config, section)
+        settings = attrgetter(section)(config)
         for key in keys:
             value = getattr(settings, key)
-            if value is None or (section != "data" and value in ["float", *pretrained.names()]):
+            names_model = key in ("init", "teacher") and value in ["float", *pretrained.names()]
+            if value is None or names_model:
                 continue
             if not isinstance(value, str | list) or not all(isinstance(x, str) for x in value):
                 raise UserError(f"{section}.{key} is {value}, not a path. Put the path in quotes.")

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from se_core.config import TrainConfig
 from se_core.errors import UserError
+from se_core.layers.stand_in import WithStandIn
 from se_core.models import Model
 from se_core.training.losses import Comparison, Signal
 from se_core.training.module import Supervised
@@ -15,7 +16,8 @@ from se_core.training.module import Supervised
 class Distillation(Supervised):
     """`share` of the loss takes the teacher's output as the target.
 
-    The teacher is met as audio, so it may be any model with the student's channels.
+    The teacher may be any model with the student's channels. If it has the student's frames too,
+    the loss meets its spectrum and its taps as they are, and otherwise only its audio.
     """
 
     def __init__(
@@ -34,11 +36,22 @@ class Distillation(Supervised):
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         self.teacher.eval()
+        for layer in self.teacher.modules():
+            if isinstance(layer, WithStandIn):
+                layer.training = mode
         return self
 
     def objective(self, comparison: Comparison, noisy: Tensor) -> Tensor:
         with torch.no_grad():
-            taught = self.teacher.enhance(noisy) * self.loss_gain(noisy)
-        target = Signal(taught, self.model.framing.analyse_clip(taught))
-        from_teacher = self.loss(comparison._replace(target=target))
+            target, taps = self._lesson(noisy)
+        from_teacher = self.judge(comparison._replace(target=target, target_taps=taps))
         return torch.lerp(super().objective(comparison, noisy), from_teacher, self.share)
+
+    def _lesson(self, noisy: Tensor) -> tuple[Signal, dict[str, Tensor] | None]:
+        ours, theirs = self.model.framing, self.teacher.framing
+        spectrum, taps = self.estimate(self.teacher, theirs.analyse_clip(noisy))
+        samples = theirs.synthesise_clip(spectrum, noisy.shape[-1])
+        gain = self.loss_gain(noisy)
+        if (ours.hop, ours.bins) == (theirs.hop, theirs.bins):
+            return Signal(samples, spectrum).scaled(gain), taps
+        return Signal(samples, ours.analyse_clip(samples)).scaled(gain), None

@@ -26,6 +26,7 @@ class Comparison(NamedTuple):
     target: Signal
     noisy: Signal
     taps: dict[str, Tensor]
+    target_taps: dict[str, Tensor] | None = None  # a teacher's, if it has the model's frames
 
 
 def mean_square_error(estimate: Tensor, target: Tensor) -> Tensor:

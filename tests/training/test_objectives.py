@@ -94,9 +94,10 @@ def test_distillation_blends_the_clean_target_and_the_teachers():
     plain = Supervised(student, HybridLoss(), TrainConfig())
 
     assert not teacher.training
-    losses = [plain.training_step((target, noisy), 0) for target in (clean, teacher.enhance(noisy))]
-    found = module.training_step((clean, noisy), 0)
-    torch.testing.assert_close(found, 0.7 * losses[0] + 0.3 * losses[1])
+    taught = Supervised(teacher, HybridLoss(), TrainConfig()).compare(clean, noisy).estimate
+    from_teacher = HybridLoss()(plain.compare(clean, noisy)._replace(target=taught))
+    expected = 0.7 * plain.training_step((clean, noisy), 0) + 0.3 * from_teacher
+    torch.testing.assert_close(module.training_step((clean, noisy), 0), expected)
 
 
 def test_a_non_finite_loss_names_its_cause():

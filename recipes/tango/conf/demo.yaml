@@ -1,0 +1,23 @@
+# The default: a few minutes on a laptop, on the small synthetic corpus in the package.
+data:
+  speech: ${demo_corpus:}/speech
+  noise: ${demo_corpus:}/noise
+  held_out_share: 0.1
+  simulated_rooms: 20
+  valid_clips: 4
+  test_clips: 12
+  test_seconds: 4
+train:
+  max_time: 90s
+  batch: 4
+  clip_seconds: 1.5
+  validations: 2
+  optimiser:
+    rate: 1.0e-2
+distill:
+  max_time: 12s
+  validations: 1
+quantize:
+  calibration_batches: 5
+  max_time: 12s
+  validations: 1

@@ -1,0 +1,5 @@
+# The paper's B*: the single-node network comes last, and reads the front microphone.
+train:
+  model:
+    variant: inverted-reference
+    groups: null

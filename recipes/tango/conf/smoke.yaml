@@ -1,0 +1,22 @@
+# Every stage in seconds, to test the plumbing. The model learns nothing.
+data:
+  speech: ${demo_corpus:}/speech
+  noise: ${demo_corpus:}/noise
+  simulated_rooms: 1
+  valid_clips: 1
+  test_clips: 2
+  test_seconds: 2
+train:
+  steps: 2
+  batch: 1
+  clip_seconds: 1
+  validations: 1
+distill:
+  steps: 2
+  validations: 1
+quantize:
+  calibration_batches: 2
+  steps: 2
+  validations: 1
+score:
+  workers: 1

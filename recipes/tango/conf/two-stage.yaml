@@ -1,0 +1,5 @@
+# The original TANGO: each ear filters alone first, and sends the result.
+train:
+  model:
+    variant: two-stage
+    groups: null

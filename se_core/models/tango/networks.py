@@ -1,0 +1,83 @@
+"""The mask networks. Each takes (batch, channels, frames, bins) to a mask with one channel."""
+
+import torch
+from torch import Tensor, nn
+
+from se_core.layers import BandMap, PointwiseConv, State, erb_triangles
+from se_core.layers.quantisers import OutputMask
+from se_core.layers.recurrent import LSTM, GroupedLSTM, interleave
+from se_core.model_file import RATE
+
+WIDTH = 128
+KEPT_BINS = 64  # below 2 kHz, where the ERB map changes nothing
+
+
+class StackedLSTMs(nn.Module):
+    """Three LSTM layers, and then `head`."""
+
+    def __init__(self, bins: int, head: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(LSTM(inputs, WIDTH) for inputs in (bins, WIDTH, WIDTH))
+        self.head = head
+
+    def forward(self, x: Tensor, state: State) -> Tensor:
+        for layer in self.layers:
+            x = layer(x, state)
+        return torch.sigmoid(self.head(x))
+
+
+class GroupedLSTMs(nn.Module):
+    """Two grouped LSTM layers on ERB bands, as many as the groups can share evenly."""
+
+    def __init__(self, bins: int, groups: int) -> None:
+        super().__init__()
+        self.groups = groups
+        bands = groups * round(WIDTH / groups)
+        triangles = erb_triangles(KEPT_BINS, bins, bands - KEPT_BINS, RATE)
+        # Means and not sums, so that wide bands do not take up the range of an 8-bit input.
+        self.merge = BandMap(KEPT_BINS, triangles / triangles.sum(1, keepdim=True))
+        self.first = GroupedLSTM(bands, groups)
+        self.second = GroupedLSTM(bands, groups)
+        self.head = nn.Linear(bands, bands)
+        self.split = BandMap(KEPT_BINS, triangles.T)
+
+    def forward(self, x: Tensor, state: State) -> Tensor:
+        x = self.first(self.merge(x), state)
+        x = self.second(interleave(x, self.groups), state)
+        mask: Tensor = self.split(torch.sigmoid(self.head(x)))
+        return mask
+
+
+class SingleNodeNetwork(nn.Module):
+    """The paper's SN-DNN, which hears one signal."""
+
+    def __init__(self, bins: int) -> None:
+        super().__init__()
+        head = nn.Sequential(nn.Linear(WIDTH, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, bins))
+        self.body = StackedLSTMs(bins, head)
+        self.output = OutputMask()
+
+    def forward(self, features: Tensor, state: State) -> Tensor:
+        mask: Tensor = self.output(self.body(features[:, 0], state))
+        return mask[:, None]
+
+
+class MultiNodeNetwork(nn.Module):
+    """The paper's MN-DNN, which hears one signal from each ear."""
+
+    def __init__(self, bins: int, groups: int | None) -> None:
+        super().__init__()
+        self.mix = PointwiseConv(2, 1)
+        self.activation = nn.GELU()
+        self.norm = nn.LayerNorm(bins)
+        self.body = (
+            GroupedLSTMs(bins, groups) if groups else StackedLSTMs(bins, nn.Linear(WIDTH, bins))
+        )
+        self.output = OutputMask()
+        # With two negative weights, the GELU would flatten every magnitude.
+        nn.init.constant_(self.mix.weight, 0.5)
+
+    def forward(self, features: Tensor, state: State) -> Tensor:
+        x = self.norm(self.activation(self.mix(features)[:, 0]))
+        mask: Tensor = self.output(self.body(x, state))
+        return mask[:, None]

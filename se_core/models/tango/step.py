@@ -1,0 +1,44 @@
+"""One step of TANGO at one ear: a network estimates a mask, and the mask steers a filter."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from se_core.layers import Spectrum, State
+from se_core.layers.spatial import SpatialFilter
+from se_core.layers.stand_in import WithStandIn
+
+Settings = Mapping[str, Any]
+
+
+class Filtered(NamedTuple):
+    spectrum: Spectrum  # one channel
+    mask: Tensor
+
+
+def joined(*spectra: Spectrum) -> Spectrum:
+    """The channels of all, in order."""
+    return Spectrum(*(torch.cat(parts, 1) for parts in zip(*spectra, strict=True)))
+
+
+class Step(nn.Module):
+    def __init__(
+        self,
+        features: nn.Module,
+        network: nn.Module,
+        spatial_filter: Settings,
+        training_filter: Settings | None,
+    ) -> None:
+        super().__init__()
+        self.features = features
+        self.network = network
+        self.filter: nn.Module = SpatialFilter(**spatial_filter)
+        if training_filter:
+            self.filter = WithStandIn(self.filter, SpatialFilter(**training_filter))
+
+    def forward(self, heard: Spectrum, mixture: Spectrum, state: State) -> Filtered:
+        """The network reads `heard`, and the filter acts on `mixture`."""
+        mask = self.network(self.features(heard, state), state)
+        return Filtered(self.filter(mixture, mask, state), mask)

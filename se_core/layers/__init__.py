@@ -6,7 +6,7 @@ Features are (batch, channels, frames, bands) everywhere. A layer with a memory 
 from se_core.layers.activations import APReLU, NormAPReLU
 from se_core.layers.bands import BandMap, erb_triangles, with_neighbours
 from se_core.layers.blocks import CPF, TRA, InterRNN, MBBlock
-from se_core.layers.convolution import CausalDepthwiseConv, PointwiseConv
+from se_core.layers.convolution import CausalDepthwiseConv, Delay, PointwiseConv
 from se_core.layers.framing import Framing
 from se_core.layers.recurrent import GRU, LSTM, GroupedGRU, GroupedLSTM, interleave
 from se_core.layers.smoothing import Recursion
@@ -21,6 +21,7 @@ __all__ = [
     "APReLU",
     "BandMap",
     "CausalDepthwiseConv",
+    "Delay",
     "Framing",
     "GroupedGRU",
     "GroupedLSTM",

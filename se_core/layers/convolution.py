@@ -5,6 +5,17 @@ from torch import Tensor, nn
 from se_core.layers.state import State
 
 
+class Delay(nn.Module):
+    """(..., frames, bands), some frames later."""
+
+    def __init__(self, frames: int = 1) -> None:
+        super().__init__()
+        self.frames = frames
+
+    def forward(self, x: Tensor, state: State) -> Tensor:
+        return state.with_past(self, x, self.frames, dim=-2)[..., : x.shape[-2], :]
+
+
 class PointwiseConv(nn.Conv2d):
     """Mix the channels of each band and frame."""
 

@@ -12,7 +12,13 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from se_core.layers.activations import APReLU
-from se_core.layers.quantisers import RangeQuantiser, UnitQuantiser, WeightQuantiser
+from se_core.layers.quantisers import (
+    MaskQuantiser,
+    OutputMask,
+    RangeQuantiser,
+    UnitQuantiser,
+    WeightQuantiser,
+)
 from se_core.layers.recurrent import GRU, LSTM
 from se_core.layers.state import State
 
@@ -126,6 +132,8 @@ def quantise_layers(model: nn.Module, activations: bool, wide: Collection[str] =
                 setattr(parent, name, QuantisedLSTM(layer, bits))
             elif isinstance(layer, Product):
                 setattr(parent, name, QuantisedProduct(layer, bits))
+            elif isinstance(layer, OutputMask) and activations:
+                setattr(parent, name, MaskQuantiser())
             else:
                 visit(layer, f"{path}{name}.")
 

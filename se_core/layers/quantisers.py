@@ -46,19 +46,35 @@ class ActivationQuantiser(nn.Module):
         return straight_round(x / step).clamp(-zero, 2**self.bits - 1 - zero) * step
 
 
-class UnitQuantiser(ActivationQuantiser):
-    """For values between -1 and 1, such as the state of a GRU."""
+class FixedQuantiser(ActivationQuantiser):
+    """For values whose range is known."""
 
-    bits = 8
-    step = 1 / LARGEST_CODE
+    step: float
+    zero: int
     fixed_grid: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("fixed_grid", torch.tensor([self.step, LARGEST_CODE]), False)
+        self.register_buffer("fixed_grid", torch.tensor([self.step, self.zero]), persistent=False)
 
     def grid(self) -> tuple[Tensor, Tensor]:
         return self.fixed_grid[0], self.fixed_grid[1]
+
+
+class UnitQuantiser(FixedQuantiser):
+    """From -1 to 1, for the output of a GRU or an LSTM."""
+
+    bits, step, zero = 8, 1 / LARGEST_CODE, LARGEST_CODE
+
+
+class MaskQuantiser(FixedQuantiser):
+    """From 0 to 1."""
+
+    bits, step, zero = 16, 1 / (2**16 - 1), 0
+
+
+class OutputMask(nn.Identity):
+    """Marks a network's last mask, which an 8-bit model rounds to 16 bits."""
 
 
 class RangeQuantiser(ActivationQuantiser):

@@ -19,5 +19,14 @@ class Spectrum(NamedTuple):
     def scaled(self, gain: Tensor) -> "Spectrum":
         return Spectrum(self.real * gain, self.imag * gain)
 
+    def times(self, other: "Spectrum") -> "Spectrum":
+        return Spectrum(
+            self.real * other.real - self.imag * other.imag,
+            self.real * other.imag + self.imag * other.real,
+        )
+
+    def conjugate(self) -> "Spectrum":
+        return Spectrum(self.real, -self.imag)
+
     def lowest(self, bins: int) -> "Spectrum":
         return Spectrum(self.real[..., :bins], self.imag[..., :bins])

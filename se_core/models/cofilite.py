@@ -1,7 +1,7 @@
 """CoFi-Lite (Yang et al., arXiv 2607.10142).
 
 A coarse path masks the whole spectrum, a fine path masks the lowest bins again, and one
-recurrent module joins the two. The noisy phase is kept.
+recurrent module joins the two. The noisy phase is kept, unless our phase correction is on.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from se_core.layers import (
 )
 from se_core.model_file import RATE
 from se_core.models.base import Estimate, Model
+from se_core.models.phase import PhaseCorrection, PhaseSteps
 
 COARSE_BANDS = 129
 INNER_KERNEL = (1, 5)
@@ -67,12 +68,13 @@ class Path(nn.Module):
             skips.append(x)
         return self.encoder_rnn(x, state), skips
 
-    def decode(self, x: Tensor, skips: list[Tensor], state: State) -> Tensor:
-        """Return a mask, (batch, 1, frames, bands)."""
+    def decode(self, x: Tensor, skips: list[Tensor], state: State) -> tuple[Tensor, Tensor]:
+        """Return a mask, (batch, 1, frames, bands), and what the last block made it from."""
         x = self.decoder_rnn(x, state)
         for block, skip in zip(self.decoder, reversed(skips), strict=True):
-            x = block(x + skip, state)
-        return torch.sigmoid(x)
+            features = x + skip
+            x = block(features, state)
+        return torch.sigmoid(x), features
 
 
 class CoarsePath(Path):
@@ -95,8 +97,10 @@ class CoarsePath(Path):
 class FinePath(Path):
     """Log magnitudes and the compressed complex values of the lowest bins."""
 
-    def __init__(self, bins: int, kept: int, widths: Sequence[int], rnn_width: int | None) -> None:
-        super().__init__(9, kept, widths, (3, 3), rnn_width)
+    def __init__(
+        self, bins: int, kept: int, widths: Sequence[int], rnn_width: int | None, extra_inputs: int
+    ) -> None:
+        super().__init__(9 + extra_inputs, kept, widths, (3, 3), rnn_width)
         self.kept = kept
         self.untouched = bins - kept
 
@@ -119,6 +123,7 @@ class CoFiLite(Model):
         fine_bins: how many of the lowest bins the fine path masks.
         fusion_width: the hidden width of CPF; 0 leaves it out.
         rnn_width: the hidden width of the inter-frame RNNs; by default their path's channels.
+        phase_width: the channels of the phase correction on the fine path; 0 leaves it out.
     """
 
     def __init__(
@@ -128,6 +133,7 @@ class CoFiLite(Model):
         fine_bins: int = 65,
         fusion_width: int = 76,
         rnn_width: int | None = None,
+        phase_width: int = 0,
     ) -> None:
         super().__init__(Framing(hop=256))
         if not coarse_widths and not fine_widths:
@@ -137,28 +143,42 @@ class CoFiLite(Model):
                 f"fine_bins is {fine_bins}; it must be below {COARSE_BANDS} and one more than "
                 f"a multiple of {2 ** len(fine_widths)}, so that the decoder restores it."
             )
+        if phase_width and not fine_widths:
+            raise ValueError("The phase correction needs the fine path. Give fine_widths.")
         bins = self.framing.bins
         self.paths: dict[str, CoarsePath | FinePath] = {}
         if coarse_widths:
             self.paths["coarse"] = CoarsePath(bins, fine_bins - 1, coarse_widths, rnn_width)
         if fine_widths:
-            self.paths["fine"] = FinePath(bins, fine_bins, fine_widths, rnn_width)
+            extra_inputs = PhaseSteps.channels if phase_width else 0
+            self.paths["fine"] = FinePath(bins, fine_bins, fine_widths, rnn_width, extra_inputs)
         for name, path in self.paths.items():
             self.add_module(name, path)
 
         features = sum(path.bottom_features for path in self.paths.values())
         self.fusion = CPF(features, fusion_width) if fusion_width else None
+        self.phase_steps = PhaseSteps(fine_bins) if phase_width else None
+        self.phase = (
+            PhaseCorrection(fine_widths[0], phase_width, fine_bins) if phase_width else None
+        )
 
     def forward(self, noisy: Spectrum, state: State) -> Estimate:
-        encoded = [path.encode(path.features(noisy), state) for path in self.paths.values()]
+        inputs = {name: path.features(noisy) for name, path in self.paths.items()}
+        if self.phase_steps is not None:
+            steps = self.phase_steps(noisy, state)
+            inputs["fine"] = torch.cat([inputs["fine"], steps], 1)
+        encoded = [path.encode(inputs[name], state) for name, path in self.paths.items()]
         bottoms = [bottom for bottom, _ in encoded]
         if self.fusion is not None:
             bottoms = self.fusion(bottoms, state)
 
-        taps = {}
+        taps, decoded = {}, {}
         gain = torch.ones_like(noisy.real)
         for index, (name, path) in enumerate(self.paths.items()):
             _, skips = encoded[index]
-            taps[f"{name}_mask"] = path.decode(bottoms[index], skips, state)
+            taps[f"{name}_mask"], decoded[name] = path.decode(bottoms[index], skips, state)
             gain = gain * path.to_bins(taps[f"{name}_mask"])
-        return Estimate(noisy.scaled(gain), {"mask": gain, **taps})
+        enhanced = noisy.scaled(gain)
+        if self.phase is not None:
+            enhanced = self.phase(enhanced, decoded["fine"], steps, gain, state)
+        return Estimate(enhanced, {"mask": gain, **taps})

@@ -5,6 +5,7 @@ import shutil
 import sys
 import warnings
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,6 @@ def fit(
     """
     train = module.config
     folder.mkdir(parents=True, exist_ok=True)
-    fuse(module.train())
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     disable_possible_user_warnings()  # hints about loader workers, which mixing does not use
 
@@ -63,6 +63,7 @@ def fit(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
+    _tune(module.train(), trainer.strategy.root_device)
     last = folder / LAST if (folder / LAST).exists() else None
     if trainer.is_global_zero and (folder / "logs").exists():
         shutil.rmtree(folder / "logs")  # the journal writes it again from the checkpoint
@@ -76,3 +77,16 @@ def fit(
         sys.exit(INTERRUPTED_STATUS)
     finally:
         torch.set_flush_denormal(False)
+
+
+def _tune(module: Supervised, device: torch.device) -> None:
+    """Choose the kernels that are fastest on this device."""
+    if device.type == "cpu":
+        fuse(module)
+    elif device.type == "cuda" and find_spec("triton"):
+        from se_core.training.gpu import ON_GPU
+
+        fuse(module, ON_GPU)
+        torch.set_float32_matmul_precision("high")
+        if module.config.compile:
+            module.compile_training()

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from se_core.config import TrainConfig
 from se_core.data.effects import decibels, rms
 from se_core.errors import UserError
-from se_core.layers import State
+from se_core.layers import Spectrum, State
 from se_core.model_file import RATE
-from se_core.models import Model
+from se_core.models import Estimate, Model
 from se_core.scoring.metrics import measure
 from se_core.training.losses import Comparison, Signal
 from se_core.training.optimisers import make_optimiser
@@ -31,6 +31,26 @@ class Supervised(lightning.LightningModule):
         self.model, self.loss, self.config = model, loss, config
         self.scores: dict[str, float] = {}  # of the latest validation
         self._clip_scores: list[dict[str, float | None]] = []
+        self._train_estimate, self._train_judge = _estimate, _judge
+
+    def compile_training(self) -> None:
+        """Fuse the model's and the loss's kernels, and replay them as CUDA graphs.
+
+        The FFTs between them stay out, as does validation, whose clips differ in length.
+        """
+        torch._dynamo.config.allow_rnn = True  # their weights are read, but they are not called
+        self._train_estimate = torch.compile(_estimate, mode="reduce-overhead", dynamic=False)
+        self._train_judge = torch.compile(_judge, mode="reduce-overhead", dynamic=False)
+
+    def estimate(self, model: Model, noisy: Spectrum) -> Estimate:
+        """Run a model from silence."""
+        in_bf16 = self.config.precision == "bf16" and noisy.real.is_cuda
+        with torch.autocast(noisy.real.device.type, torch.bfloat16, enabled=in_bf16):
+            spectrum, taps = (self._train_estimate if self.training else _estimate)(model, noisy)
+        return Estimate(Spectrum(*(part.float() for part in spectrum)), taps)
+
+    def judge(self, comparison: Comparison) -> Tensor:
+        return (self._train_judge if self.training else _judge)(self.loss, comparison)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return make_optimiser(self, self.config.optimiser)
@@ -39,7 +59,7 @@ class Supervised(lightning.LightningModule):
         """Run the model, and line its estimate up with the target."""
         framing = self.model.framing
         heard = Signal(noisy, framing.analyse_clip(noisy))
-        spectrum, taps = self.model(heard.spectrum, State())
+        spectrum, taps = self.estimate(self.model, heard.spectrum)
         estimate = Signal(framing.synthesise_clip(spectrum, noisy.shape[-1]), spectrum)
         gain = self.loss_gain(noisy)
         target = Signal(clean * gain, framing.analyse_clip(clean * gain))
@@ -54,13 +74,14 @@ class Supervised(lightning.LightningModule):
 
     def objective(self, comparison: Comparison, noisy: Tensor) -> Tensor:
         """What training minimises."""
-        loss: Tensor = self.loss(comparison)
-        return loss
+        return self.judge(comparison)
 
     def on_train_batch_start(self, *_: Any) -> None:
         """Dropout and the like then differ between ranks, and repeat when a run resumes."""
         seed = np.random.SeedSequence([self.config.seed, self.global_rank, self.global_step])
         torch.manual_seed(int(seed.generate_state(1)[0]))
+        if self.config.compile:
+            torch.compiler.cudagraph_mark_step_begin()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         clean, noisy = batch
@@ -127,6 +148,16 @@ class Supervised(lightning.LightningModule):
         self.scores = {f"valid/{name}": float(np.mean(found)) for name, found in values.items()}
         self.scores["valid/missing"] = missing
         self._clip_scores = []
+
+
+def _estimate(model: Model, noisy: Spectrum) -> Estimate:
+    estimate: Estimate = model(noisy, State())
+    return estimate
+
+
+def _judge(loss: nn.Module, comparison: Comparison) -> Tensor:
+    value: Tensor = loss(comparison)
+    return value
 
 
 def _measure(estimate: Tensor, reference: Tensor, names: list[str]) -> dict[str, float | None]:

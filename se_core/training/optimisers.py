@@ -22,7 +22,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-7)
     for _ in range(5):
         gram = x @ x.mT
-        x = a * x + (b * gram + c * gram @ gram) @ x
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     orthogonal: Tensor = x
     return orthogonal
 
@@ -43,24 +43,27 @@ class Muon(torch.optim.AdamW):
             if weight.grad is not None:
                 by_shape[weight.shape].append(weight)
 
-        for weights in by_shape.values():
-            directions = torch.stack([self._look_ahead(weight).flatten(1) for weight in weights])
+        for shape, weights in by_shape.items():
+            directions = self._look_ahead(weights).flatten(2)
             size = group["lr"] * ADAM_UPDATE_RMS * math.sqrt(max(directions.shape[1:]))
-            for weight, update in zip(weights, orthogonalise(directions), strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.reshape(weight.shape), alpha=size)
+            updates = orthogonalise(directions).contiguous().view(-1, *shape)
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(weights, updates.unbind(), alpha=size)
+            for weight in weights:
                 weight.grad = None  # so that Adam passes it by
         super().step()
         return loss
 
-    def _look_ahead(self, weight: Tensor) -> Tensor:
-        """The gradient with Nesterov momentum."""
-        assert weight.grad is not None
-        state = self.state[weight]
-        if not state:
-            state["momentum"] = torch.zeros_like(weight)
-            state["step"] = torch.zeros(())  # Adam expects one in every state that it loads
-        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+    def _look_ahead(self, weights: list[Any]) -> Tensor:
+        """The gradients with Nesterov momentum, stacked."""
+        for weight in weights:
+            if not self.state[weight]:
+                # Adam expects a step in every state that it loads.
+                self.state[weight] = {"momentum": torch.zeros_like(weight), "step": torch.zeros(())}
+        gradients = [weight.grad for weight in weights]
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        return torch.stack(torch._foreach_lerp(gradients, momenta, MOMENTUM))
 
 
 def weight_matrices(model: nn.Module) -> list[nn.Parameter]:

@@ -10,6 +10,8 @@ import torch
 from se_core.config import TrainConfig, parse_duration
 from se_core.training.optimisers import learning_rate
 
+START_UP_STEPS = 2  # they load the data and compile kernels, so their time does not count
+
 
 class Schedule(lightning.Callback):
     """Sets the learning rate, asks for validations and ends the run, all by its progress."""
@@ -27,6 +29,7 @@ class Schedule(lightning.Callback):
         self.is_interrupted = False
         self._was_signalled = False
         self._last_tick = 0.0
+        self._steps_made = 0  # by this process
 
     def state_dict(self) -> dict[str, Any]:
         return {"seconds": self.seconds, "progress": self.progress, "validations": self.validations}
@@ -44,15 +47,15 @@ class Schedule(lightning.Callback):
         self._was_signalled = True
 
     def on_train_batch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
-        if not self._last_tick:
-            self._last_tick = time.monotonic()  # not before, so that start-up does not count
         self.rate = learning_rate(self.progress, self.peak_rate, self.config.optimiser)
         for group in trainer.optimizers[0].param_groups:
             group["lr"] = self.rate
 
     def on_train_batch_end(self, trainer: lightning.Trainer, module: Any, *_: Any) -> None:
         now = time.monotonic()
-        own = torch.tensor([now - self._last_tick, self._was_signalled], device=module.device)
+        self._steps_made += 1
+        passed = now - self._last_tick if self._steps_made > START_UP_STEPS else 0.0
+        own = torch.tensor([passed, self._was_signalled], device=module.device)
         self._last_tick = now
         # All ranks must agree on the time and on a signal, or they would stop at different steps.
         passed, signalled = trainer.strategy.reduce(own, reduce_op="mean").tolist()

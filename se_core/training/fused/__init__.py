@@ -22,7 +22,9 @@ FUSED: dict[type[nn.Module], type[nn.Module]] = {
 }
 
 
-def fuse(model: nn.Module) -> None:
-    """Give each layer that has one its fused subclass. Weights and their names stay as they are."""
+def fuse(model: nn.Module, faster: dict[type[nn.Module], type[nn.Module]] = FUSED) -> None:
+    """Give each layer that has one its faster subclass. Weights and their names stay the same."""
+    stock = {fused: original for original, fused in FUSED.items()}
     for layer in model.modules():
-        layer.__class__ = FUSED.get(type(layer), type(layer))
+        original = stock.get(type(layer), type(layer))
+        layer.__class__ = faster.get(original, original)

@@ -1,0 +1,188 @@
+"""Triton kernels that run a GRU or an LSTM from silence over all frames in one launch.
+
+A program takes `ROWS` sequences of one group and keeps their state and the group's weights on the
+chip. Tensors are contiguous, with these shapes:
+
+    direct            (groups, sequences, frames, gates * size), the input's part of every sum
+    weight, bias      (groups, gates * size, size) and (groups, gates * size), the recurrent part
+    outputs, cells    (groups, sequences, frames, size)
+
+Going backwards, the gates are computed again, which costs less than storing them.
+"""
+
+import triton
+import triton.language as tl
+
+ROWS = tl.constexpr(16)  # the fewest that a matrix product takes
+
+
+@triton.jit
+def _tanh(x):
+    return 2 * tl.sigmoid(2 * x) - 1
+
+
+@triton.jit
+def _load(pointers, mask):
+    return tl.load(pointers, mask, other=0).to(tl.float32)
+
+
+@triton.jit
+def _place(sequences, SIZE: tl.constexpr, WIDTH: tl.constexpr):
+    """This program's sequences (ROWS, 1) and units (1, WIDTH), and which of those exist."""
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    unit = tl.arange(0, WIDTH)[None, :]
+    sequence = (tl.program_id(1) * sequences + row).to(tl.int64)
+    return sequence, unit, (row < sequences) & (unit < SIZE)
+
+
+@triton.jit
+def _gate(weight, bias, gate, GATES: tl.constexpr, SIZE: tl.constexpr, WIDTH: tl.constexpr):
+    """One gate's matrix (from, to) and bias (1, to), padded with zeros."""
+    source, unit = tl.arange(0, WIDTH)[:, None], tl.arange(0, WIDTH)[None, :]
+    row = (tl.program_id(1) * GATES + gate) * SIZE + unit
+    matrix = tl.load(weight + row * SIZE + source, (source < SIZE) & (unit < SIZE), other=0)
+    return matrix, _load(bias + row, unit < SIZE)
+
+
+@triton.jit
+def _as_seen(output, like, STEP: tl.constexpr):
+    """The output as the next frame's products take it: rounded, in a quantised layer."""
+    if STEP > 0:
+        output = tl.floor(output / STEP + 0.5) * STEP
+    return output.to(like.dtype)
+
+
+@triton.jit
+def _back_through(grad, gate):
+    matrix, _ = gate
+    return tl.dot(grad.to(matrix.dtype), tl.trans(matrix))
+
+
+@triton.jit
+def _gru_gates(direct, seen, gates, mask, SIZE: tl.constexpr):
+    for_reset, for_update, for_candidate = gates
+    reset = _load(direct, mask) + tl.dot(seen, for_reset[0]) + for_reset[1]
+    update = _load(direct + SIZE, mask) + tl.dot(seen, for_update[0]) + for_update[1]
+    recurrent = tl.dot(seen, for_candidate[0]) + for_candidate[1]
+    reset, update = tl.sigmoid(reset), tl.sigmoid(update)
+    candidate = _tanh(_load(direct + 2 * SIZE, mask) + reset * recurrent)
+    return reset, update, candidate, recurrent
+
+
+@triton.jit
+def _lstm_gates(direct, seen, gates, mask, SIZE: tl.constexpr):
+    for_admit, for_keep, for_candidate, for_show = gates
+    admit = _load(direct, mask) + tl.dot(seen, for_admit[0]) + for_admit[1]
+    keep = _load(direct + SIZE, mask) + tl.dot(seen, for_keep[0]) + for_keep[1]
+    candidate = _load(direct + 2 * SIZE, mask) + tl.dot(seen, for_candidate[0]) + for_candidate[1]
+    show = _load(direct + 3 * SIZE, mask) + tl.dot(seen, for_show[0]) + for_show[1]
+    return tl.sigmoid(admit), tl.sigmoid(keep), _tanh(candidate), tl.sigmoid(show)
+
+
+@triton.jit
+def _gates(weight, bias, GATES: tl.constexpr, SIZE: tl.constexpr, WIDTH: tl.constexpr):
+    gates = (
+        _gate(weight, bias, 0, GATES, SIZE, WIDTH),
+        _gate(weight, bias, 1, GATES, SIZE, WIDTH),
+        _gate(weight, bias, 2, GATES, SIZE, WIDTH),
+    )
+    if GATES == 4:
+        gates = gates + (_gate(weight, bias, 3, GATES, SIZE, WIDTH),)  # noqa: RUF005
+    return gates
+
+
+@triton.jit
+def forward(
+    direct,
+    weight,
+    bias,
+    outputs,
+    cells,
+    sequences,
+    frames,
+    GATES: tl.constexpr,
+    SIZE: tl.constexpr,
+    WIDTH: tl.constexpr,
+    STEP: tl.constexpr,
+):
+    """Fill in `outputs`, and with four gates `cells`. WIDTH is SIZE padded to a power of two."""
+    sequence, unit, mask = _place(sequences, SIZE, WIDTH)
+    gates = _gates(weight, bias, GATES, SIZE, WIDTH)
+    output = tl.zeros((ROWS, WIDTH), tl.float32)
+    cell = tl.zeros((ROWS, WIDTH), tl.float32)
+    for t in tl.range(frames, num_stages=3):
+        frame = sequence * frames + t
+        sums = direct + frame * GATES * SIZE + unit
+        seen = _as_seen(output, gates[0][0], STEP)
+        if GATES == 3:
+            _, update, candidate, _ = _gru_gates(sums, seen, gates, mask, SIZE)
+            output = candidate + update * (output - candidate)
+        else:
+            admit, keep, candidate, show = _lstm_gates(sums, seen, gates, mask, SIZE)
+            cell = keep * cell + admit * candidate
+            output = show * _tanh(cell)
+            tl.store(cells + frame * SIZE + unit, cell, mask)
+        tl.store(outputs + frame * SIZE + unit, output, mask)
+
+
+@triton.jit
+def backward(
+    direct,
+    weight,
+    bias,
+    outputs,
+    cells,
+    outputs_grad,
+    direct_grad,
+    recurrent_grad,
+    all_seen,
+    sequences,
+    frames,
+    GATES: tl.constexpr,
+    SIZE: tl.constexpr,
+    WIDTH: tl.constexpr,
+    STEP: tl.constexpr,
+):
+    """Fill in the gradients of both parts of the sums, and what the recurrent products saw."""
+    sequence, unit, mask = _place(sequences, SIZE, WIDTH)
+    gates = _gates(weight, bias, GATES, SIZE, WIDTH)
+    grad = tl.zeros((ROWS, WIDTH), tl.float32)
+    cell_grad = tl.zeros((ROWS, WIDTH), tl.float32)
+    for countdown in tl.range(frames, num_stages=3):
+        t = frames - 1 - countdown
+        at = (sequence * frames + t) * SIZE + unit
+        at_sums = (sequence * frames + t) * GATES * SIZE + unit
+        before = _load(outputs + at - SIZE, mask & (t > 0))
+        seen = _as_seen(before, gates[0][0], STEP)
+        tl.store(all_seen + at, seen, mask)
+        grad += _load(outputs_grad + at, mask)
+
+        if GATES == 3:
+            reset, update, candidate, recurrent = _gru_gates(
+                direct + at_sums, seen, gates, mask, SIZE
+            )
+            candidate_grad = grad * (1 - update) * (1 - candidate * candidate)
+            reset_grad = candidate_grad * recurrent * reset * (1 - reset)
+            update_grad = grad * (before - candidate) * update * (1 - update)
+            of_direct = (reset_grad, update_grad, candidate_grad)
+            of_recurrent = (reset_grad, update_grad, candidate_grad * reset)
+            grad *= update
+        else:
+            admit, keep, candidate, show = _lstm_gates(direct + at_sums, seen, gates, mask, SIZE)
+            cell_before = _load(cells + at - SIZE, mask & (t > 0))
+            squashed = _tanh(keep * cell_before + admit * candidate)
+            cell_grad += grad * show * (1 - squashed * squashed)
+            of_direct = (
+                cell_grad * candidate * admit * (1 - admit),
+                cell_grad * cell_before * keep * (1 - keep),
+                cell_grad * admit * (1 - candidate * candidate),
+                grad * squashed * show * (1 - show),
+            )
+            of_recurrent = of_direct
+            cell_grad *= keep
+            grad = tl.zeros_like(grad)
+
+        for gate in tl.static_range(GATES):
+            tl.store(direct_grad + at_sums + gate * SIZE, of_direct[gate], mask)
+            tl.store(recurrent_grad + at_sums + gate * SIZE, of_recurrent[gate], mask)
+            grad += _back_through(of_recurrent[gate], gates[gate])

@@ -146,5 +146,5 @@ class SpatialNetLayer(nn.Module):
         x = x + self.all_bins(self.norms[1](x), across)
         x = x + self.neighbours_after(self.norms[2](x))
         x = x + self.memory(self.norms[3](x), state)
-        x = x + self.feed_forward(self.norms[4](x), state)
-        return x
+        y: Tensor = x + self.feed_forward(self.norms[4](x), state)
+        return y

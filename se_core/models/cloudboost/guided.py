@@ -21,22 +21,25 @@ from se_core.layers.relative import (
 from se_core.layers.steering import Steering
 from se_core.model_file import RATE
 from se_core.models.base import Estimate
-from se_core.models.cloudboost.array import CIRCLE, Positions
+from se_core.models.cloudboost.array import BINS, CIRCLE, Positions
 from se_core.models.cloudboost.spatialnet import TAPS, ServerNetwork
 
 NEW_FRAME_WEIGHT = 0.01  # in the Wiener filter's covariances
 LOADING = 1e-5
 FAINT = 1e-3  # of a bin's power
 SURROUNDINGS = 4
+# Above 2 kHz, where speech has little energy, three bins make a band. That halves the work.
+SINGLE_BINS, MERGED = 33, 3
+BANDS = SINGLE_BINS + (BINS - SINGLE_BINS) // MERGED
 
 
 class Surroundings(nn.Module):
     """Add channels with the first one's two earlier frames and two neighbouring bins."""
 
-    def __init__(self, bins: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
         # In one hop, a tone at the centre of an odd bin turns by half a cycle.
-        self.turn = nn.Buffer((-1.0) ** torch.arange(bins), persistent=False)
+        self.turn = nn.Buffer((-1.0) ** torch.arange(BINS), persistent=False)
 
     def forward(self, signals: Spectrum, state: State) -> Spectrum:
         first = torch.cat(first_channel(signals), 1)
@@ -47,19 +50,42 @@ class Surroundings(nn.Module):
 
 
 class Reader(nn.Module):
-    """Describe signals by their level, and by their phase against the first of them."""
+    """Describe signals by their level and by their phase against the first, band by band."""
 
     def __init__(self, signals: int, extras: int, channels: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(3 * signals + extras, channels)
+        self.single = nn.Linear(3 * signals + extras, channels)
+        self.merged = nn.Linear(MERGED * (3 * signals + extras), channels)
 
     def forward(self, signals: Spectrum, level: Tensor, *extras: Tensor) -> Tensor:
         signals = signals.scaled(1 / level)
         power = signals.power()
         turned = times_conjugate(signals, phase(first_channel(signals), FAINT))
-        features = [*turned.scaled(2 * (1 + power).rsqrt()), 0.5 * (power + FAINT).log(), *extras]
-        x: Tensor = self.linear(torch.cat(features, 1).transpose(1, 3).contiguous())
-        return x
+        parts = [*turned.scaled(2 * (1 + power).rsqrt()), 0.5 * (power + FAINT).log(), *extras]
+        features = torch.cat(parts, 1)
+        low = features[..., :SINGLE_BINS].transpose(1, 3)
+        high = features[..., SINGLE_BINS:].unflatten(-1, (-1, MERGED)).permute(0, 3, 2, 4, 1)
+        return torch.cat([self.single(low), self.merged(high.flatten(3))], 1)
+
+
+class Writer(nn.Module):
+    """Bands back to (batch, outputs, frames, bins). The first output starts at `first`."""
+
+    def __init__(self, channels: int, outputs: int, first: float) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(channels)
+        self.single = nn.Linear(channels, outputs)
+        self.merged = nn.Linear(channels, MERGED * outputs)
+        for linear in (self.single, self.merged):
+            nn.init.zeros_(linear.weight)
+            nn.init.zeros_(linear.bias)
+            nn.init.constant_(linear.bias[::outputs], first)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.norm(x)
+        low = self.single(x[:, :SINGLE_BINS]).transpose(1, 3)
+        high = self.merged(x[:, SINGLE_BINS:]).unflatten(-1, (MERGED, -1)).permute(0, 4, 2, 1, 3)
+        return torch.cat([low, high.flatten(3)], -1).float()
 
 
 class FilterAndSum(nn.Module):
@@ -67,16 +93,11 @@ class FilterAndSum(nn.Module):
 
     def __init__(self, channels: int, signals: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(channels)
-        self.linear = nn.Linear(channels, 2 * signals)
-        nn.init.zeros_(self.linear.weight)
-        nn.init.zeros_(self.linear.bias)
-        nn.init.constant_(self.linear.bias[:1], 2.8)
+        self.weights = Writer(channels, 2 * signals, first=2.8)
 
     def forward(self, x: Tensor, signals: Spectrum) -> Spectrum:
         # Scaled down, or one step of the optimiser would move the sum by more than its error.
-        weights = 0.25 * self.linear(self.norm(x)).float().transpose(1, 3)
-        return hermitian.inner(Spectrum(*weights.chunk(2, 1)), signals)
+        return hermitian.inner(Spectrum(*(0.25 * self.weights(x)).chunk(2, 1)), signals)
 
 
 class GuidedSpatialNet(ServerNetwork):
@@ -93,17 +114,16 @@ class GuidedSpatialNet(ServerNetwork):
         time_convolutions: int = 0,
     ) -> None:
         super().__init__(
-            microphones, layers, channels, hidden, squeezed, along_time, time_convolutions
+            microphones, BANDS, layers, channels, hidden, squeezed, along_time, time_convolutions
         )
-        bins = self.framing.bins
         self.whitening = Whitening(LOADING)
         self.contrasts = Contrasts()
-        self.surroundings = nn.ModuleList(Surroundings(bins) for _ in range(3))
+        self.surroundings = nn.ModuleList(Surroundings() for _ in range(3))
 
         self.read_array = Reader(len(microphones) + SURROUNDINGS, 3, channels)
-        self.bin_identity = nn.Parameter(_waves_over_bins(bins, channels))
-        self.dominance = nn.Sequential(nn.LayerNorm(channels), nn.Linear(channels, 1))
-        self.steering = Steering(self.positions, torch.linspace(0, RATE / 2, bins))
+        self.band_identity = nn.Parameter(_waves_over_bands(channels))
+        self.dominance = Writer(channels, 1, first=-2)
+        self.steering = Steering(self.positions, torch.linspace(0, RATE / 2, BINS))
 
         self.read_beams = Reader(self.steering.outputs + SURROUNDINGS, 0, channels)
         self.filter_beams = FilterAndSum(channels, self.steering.outputs + SURROUNDINGS)
@@ -123,9 +143,9 @@ class GuidedSpatialNet(ServerNetwork):
 
         heard = self.surroundings[0](noisy, state)
         encoded = self.read_array(heard, level, novelty, self.contrasts(level, state))
-        encoded = encoded + self.bin_identity.to(encoded.dtype)
+        encoded = encoded + self.band_identity.to(encoded.dtype)
         first = self.third(0, encoded, state)
-        dominance = torch.sigmoid(self.dominance(first).float().transpose(1, 3) - 2)
+        dominance = torch.sigmoid(self.dominance(first))
         with torch.autocast(level.device.type, enabled=False):
             beams = self.surroundings[1](self.steering(noisy, dominance + 1e-6, state), state)
 
@@ -141,9 +161,7 @@ class GuidedSpatialNet(ServerNetwork):
         return Estimate(self.filter_again(last, choices), taps)
 
 
-def _waves_over_bins(bins: int, channels: int) -> Tensor:
-    """(bins, 1, channels): smooth in frequency, and finest at the low end where speech is."""
-    place = torch.arange(bins).log1p() / torch.tensor(bins).log()
-    return 0.5 * torch.cos(
-        place[:, None, None] * torch.linspace(1, 16, channels) + 2.4 * torch.arange(channels)
-    )
+def _waves_over_bands(channels: int) -> Tensor:
+    """(bands, 1, channels): smooth in frequency, and finest at the low end where speech is."""
+    place = torch.linspace(1, BANDS, BANDS).log()[:, None, None]
+    return 0.5 * torch.cos(place * torch.linspace(0.25, 4, channels) + 2.4 * torch.arange(channels))

@@ -15,14 +15,14 @@ from se_core.layers.spatialnet import (
     TimeGRU,
 )
 from se_core.models.base import Estimate
-from se_core.models.cloudboost.array import CIRCLE, ArrayModel, Positions
+from se_core.models.cloudboost.array import BINS, CIRCLE, ArrayModel, Positions
 
 TAPS = ("encoded", "first_third", "second_third", "last_third")
 MEMORIES = {"attention": TimeAttention, "gru": TimeGRU}
 
 
 class ServerNetwork(ArrayModel):
-    """SpatialNet's layers in three thirds. A subclass leaves (batch, bins, frames, C) in `TAPS`.
+    """SpatialNet's layers in three thirds. A subclass leaves (batch, bands, frames, C) in `TAPS`.
 
     Args:
         layers: a multiple of 3.
@@ -34,6 +34,7 @@ class ServerNetwork(ArrayModel):
     def __init__(
         self,
         microphones: Positions,
+        bands: int,
         layers: int,
         channels: int,
         hidden: int,
@@ -51,8 +52,8 @@ class ServerNetwork(ArrayModel):
                 f"channels and hidden are {channels} and {hidden}; "
                 f"both must be multiples of {GROUPS}."
             )
-        self.channels, self.along_time = channels, along_time
-        self.across = PerBinLinear(squeezed, self.framing.bins, self.framing.bins)
+        self.bands, self.channels, self.along_time = bands, channels, along_time
+        self.across = PerBinLinear(squeezed, bands, bands)
         self.layers = nn.ModuleList()
         for _ in range(layers):
             memory = MEMORIES[along_time](channels)
@@ -80,7 +81,7 @@ class SpatialNet(ServerNetwork):
         time_convolutions: int = 3,
     ) -> None:
         super().__init__(
-            microphones, layers, channels, hidden, squeezed, along_time, time_convolutions
+            microphones, BINS, layers, channels, hidden, squeezed, along_time, time_convolutions
         )
         self.encoder = TimeConv(2 * len(microphones), channels, kernel=5)
         self.decoder = nn.Linear(channels, 2)

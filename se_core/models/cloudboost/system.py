@@ -32,7 +32,7 @@ class Server(ArrayModel):
         if downlink.film_width:
             for tap in TAPS:
                 self.adapter[tap] = FiLMGenerator(
-                    network.channels, downlink.bins, downlink.film_width
+                    network.channels, network.bands, downlink.film_width
                 )
 
     def forward(self, noisy: Spectrum, state: State) -> Estimate:

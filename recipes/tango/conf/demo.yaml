@@ -3,9 +3,12 @@ data:
   speech: ${demo_corpus:}/speech
   noise: ${demo_corpus:}/noise
   held_out_share: 0.1
-  simulated_rooms: 20
-  valid_clips: 4
+  scene:
+    positions: 1  # nothing moves, which makes mixing cheaper
+  simulated_rooms: 100
+  valid_clips: 6
   test_clips: 12
+  more_test_clips: 4
   test_seconds: 4
 train:
   max_time: 90s

@@ -1,5 +1,12 @@
 # Made the shipped weights. Give it data.speech and data.noise.
+data:
+  simulated_rooms: 4000
+  valid_clips: 36
+  test_clips: 144
+  more_test_clips: 48
+  test_seconds: 6
 train:
+  pool_hours: 16
   steps: 3000
   batch: 32
   clip_seconds: 4

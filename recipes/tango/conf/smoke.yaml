@@ -2,10 +2,14 @@
 data:
   speech: ${demo_corpus:}/speech
   noise: ${demo_corpus:}/noise
-  simulated_rooms: 1
+  scene:
+    positions: 1
+  simulated_rooms: 2
   valid_clips: 1
   test_clips: 2
-  test_seconds: 2
+  more_test_clips: 1
+  test_seconds: 1.5
+  workers: 1
 train:
   steps: 2
   batch: 1

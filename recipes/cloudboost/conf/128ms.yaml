@@ -1,0 +1,5 @@
+# Answers come 16 frames late.
+train:
+  model:
+    edge:
+      delay: 16

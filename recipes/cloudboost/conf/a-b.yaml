@@ -1,0 +1,5 @@
+# (a) and (b): FiLM too, but the filter gets nothing from the server.
+train:
+  model:
+    edge:
+      fusion: null

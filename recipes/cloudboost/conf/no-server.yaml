@@ -1,0 +1,7 @@
+# TinyGRU + MCWF, trained without a server.
+train:
+  model:
+    edge:
+      late_input: false
+      film: null
+      fusion: null

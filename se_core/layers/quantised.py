@@ -112,6 +112,7 @@ class QuantisedLSTM(QuantisedRecurrence):
 def quantise_layers(model: nn.Module, activations: bool, wide: Collection[str] = ()) -> None:
     """Replace the layers of `model` in place. Those named in `wide` get 16-bit inputs.
 
+    A part with `stays_float`, such as a server, is frozen instead.
     Raises ValueError, naming the layer, for weights that would be left in float unnoticed.
     """
 
@@ -126,7 +127,9 @@ def quantise_layers(model: nn.Module, activations: bool, wide: Collection[str] =
             )
         for name, layer in parent.named_children():
             bits = (16 if path + name in wide else 8) if activations else None
-            if isinstance(layer, GRU):
+            if getattr(layer, "stays_float", False):
+                layer.requires_grad_(False)
+            elif isinstance(layer, GRU):
                 setattr(parent, name, QuantisedGRU(layer, bits))
             elif isinstance(layer, LSTM):
                 setattr(parent, name, QuantisedLSTM(layer, bits))

@@ -116,12 +116,18 @@ class Supervised(lightning.LightningModule):
         )
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        """Score one pair, and probe for two kinds of harm that noisy pairs do not show."""
         clean, noisy = batch
         comparison = self.compare(clean, noisy)
-        scores = _measure(comparison.estimate.samples[0], comparison.target.samples[0], METRICS)
-        scores["loss"] = self.loss(comparison).item()
+        estimate, target = comparison.estimate.samples[0], comparison.target.samples[0]
+        if len(self.model.inputs) == 1:
+            scores = _measure(METRICS, estimate, target) | self._probe_for_harm(clean, noisy)
+        else:
+            heard = comparison.noisy.samples[0, list(self.model.references)]
+            scores = _measure([*METRICS, "si_sir"], estimate, target, heard)
+        self._clip_scores.append(scores | {"loss": self.loss(comparison).item()})
 
+    def _probe_for_harm(self, clean: Tensor, noisy: Tensor) -> dict[str, float | None]:
+        """Damage to clean and to resampled speech, which noisy pairs do not show."""
         clean_resampled = _through_48_khz(clean)
         probes = {  # input and reference
             "pesq_resampled": (_through_48_khz(noisy), clean_resampled),
@@ -129,9 +135,10 @@ class Supervised(lightning.LightningModule):
             "pesq_clean_resampled": (clean_resampled, clean_resampled),
         }
         estimates = self.model.enhance(torch.cat([heard for heard, _ in probes.values()]))
-        for (name, (_, reference)), estimate in zip(probes.items(), estimates, strict=True):
-            scores[name] = _measure(estimate, reference[0], ["pesq"])["pesq"]
-        self._clip_scores.append(scores)
+        return {
+            name: _measure(["pesq"], estimate, reference[0])["pesq"]
+            for (name, (_, reference)), estimate in zip(probes.items(), estimates, strict=True)
+        }
 
     def on_validation_epoch_end(self) -> None:
         """Average over all ranks' clips. A metric that failed on a clip is left out and counted."""
@@ -160,9 +167,10 @@ def _judge(loss: nn.Module, comparison: Comparison) -> Tensor:
     return value
 
 
-def _measure(estimate: Tensor, reference: Tensor, names: list[str]) -> dict[str, float | None]:
-    """Score the first channel of (channels, samples)."""
-    return measure(estimate[0].cpu().numpy(), reference[0].cpu().numpy(), names)
+def _measure(names: list[str], *signals: Tensor) -> dict[str, float | None]:
+    """Score an estimate, given its reference and perhaps the input, each (channels, samples)."""
+    estimate, reference, *noisy = (signal.cpu().numpy() for signal in signals)
+    return measure(estimate, reference, names, noisy=noisy[0] if noisy else None)
 
 
 def _through_48_khz(clip: Tensor) -> Tensor:

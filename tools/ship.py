@@ -1,116 +1,108 @@
-"""Copy a finished experiment's models into se_core/pretrained, and write their cards.
+"""Copy models of a scored experiment into se_core/pretrained, and write their cards.
 
-The figures in the cards and in the score tables of the READMEs come from the files copied here.
+python tools/ship.py exp/tango-release model=tango model.int8=tango-int8
 """
 
 import json
-import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from tempfile import TemporaryDirectory
+from typing import Annotated
 
-import jinja2
-import numpy as np
-import soxr
+import onnx
 import typer
-import yaml
+from keep_scores import Json, costs, describe, kept, write_compactly
+from probes import probe
+from write_cards import write_card
 
 from se_core import Enhancer, pretrained
 from se_core.data.corpora import find_test_pairs
-from se_core.data.pieces import read_pair
-from se_core.files import write_json
-from se_core.model_file import RATE
-from se_core.runtime.engine import Samples
-from se_core.scoring.metrics import METRICS, measure
+from se_core.errors import UserError
+from se_core.model_file import ModelInfo
+from se_core.models.weights import read_weights
 from se_core.scoring.pairing import pair_folders
+from se_core.scoring.scores import NOISY
 
-ROOT = Path(__file__).parents[1]
-FILES = {"model.onnx": "distill", "model.int8.onnx": "quantize"}  # and the stage of their weights
-HEADLINE = ("pesq", "stoi", "si_sdr", "dnsmos_ovrl")
-SCORE_TABLE = re.compile(r"(?<=<!-- scores -->\n).*?(?=<!-- /scores -->)", re.DOTALL)
+BUDGET_BYTES = 25_000_000  # for all shipped files
 
 
-def through(rate: int, samples: Samples) -> Samples:
-    return np.asarray(soxr.resample(soxr.resample(samples, RATE, rate), rate, RATE))
+def ship(model: Path, name: str, test: Path) -> None:
+    """Nothing that is shipped changes until the whole new folder is ready and fits the budget."""
+    info, exp = describe(model), model.parent
+    scores = _own_scores(model, info.name, name, test)
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        _copy_as(model, folder / "model.onnx", name)
+        ear = model.with_name(model.name.replace("model", "ear"))
+        if ear != model and ear.exists():
+            _copy_as(ear, folder / "ear.onnx", f"{name}/ear")
+        shutil.copyfile(_find_weights(exp, info), folder / "weights.safetensors")
+
+        scores["costs"] = {name: costs(folder / "model.onnx")}
+        if not info.sends:  # nobody listens to a server's own estimate
+            scores["probes"] = probe(Enhancer.load(folder / "model.onnx"), test)
+        write_compactly(folder / "scores.json", scores)
+        write_card(folder)
+
+        target = pretrained.FOLDER / name
+        total = _size(pretrained.FOLDER) - _size(target) + _size(folder)
+        if total > BUDGET_BYTES:
+            raise UserError(
+                f"With {name}, the shipped files take {total:,} bytes, and {BUDGET_BYTES:,} are "
+                "allowed. Ship fewer or smaller models."
+            )
+        if target.exists():
+            shutil.rmtree(target)
+        target.mkdir()
+        for file in folder.iterdir():
+            shutil.copyfile(file, target / file.name)
 
 
-def probe_for_harm(enhancer: Enhancer, test: Path) -> dict[str, dict[str, float]]:
-    """Mean PESQ before and after enhancing, on input that the plain test pairs do not show."""
-    found: dict[str, list[list[float | None]]] = {}
-    for paths in pair_folders(find_test_pairs(test)).groups.values():
-        clean, noisy = read_pair(*paths).T
-        cases = {  # the input and its reference
-            "Noisy, through 48 kHz and back": (through(48_000, noisy), clean),
-            "Noisy, through 8 kHz and back": (through(8000, noisy), through(8000, clean)),
-            "Noise 25 dB quieter": (clean + (noisy - clean) * 10 ** (-25 / 20), clean),
-            "Clean": (clean, clean),
-            "Clean, through 48 kHz and back": (through(48_000, clean), clean),
-        }
-        for case, (heard, reference) in cases.items():
-            sides = heard, enhancer.enhance(heard, RATE)
-            scores = [measure(side, reference, ["pesq"])["pesq"] for side in sides]
-            found.setdefault(case, []).append(scores)
-    means = {case: np.nanmean(np.array(scores, float), axis=0) for case, scores in found.items()}
-    return {case: {"before": before, "after": after} for case, (before, after) in means.items()}
+def _own_scores(model: Path, old_name: str, name: str, test: Path) -> Json:
+    """Those of the input, of the model, and of its other uses, such as "cloudboost boosted"."""
+    path = model.with_name("scores.json")
+    scores = json.loads(path.read_bytes())
+    if old_name not in scores["systems"] or path.stat().st_mtime < model.stat().st_mtime:
+        raise UserError(f"{path} does not hold the scores of {model}. Run stage 06 again.")
+    pairs = pair_folders(find_test_pairs(test)[::-1]).groups
+    if list(pairs) != [file["name"] for file in scores["per_file"]]:
+        raise UserError(f"{path} is not about the pairs in {test}. Give its data.test as --test.")
+
+    own = [system for system in scores["systems"] if f"{system} ".startswith(f"{old_name} ")]
+    names = {system: name + system.removeprefix(old_name) for system in sorted(own)}
+    return kept(scores, {NOISY: NOISY} | names)
 
 
-def score_table(systems: dict[str, Any], metrics: list[str], intervals: bool) -> str:
-    lines = [["", *(METRICS[name].label for name in metrics)], ["---", *["---:"] * len(metrics)]]
-    for system, summaries in systems.items():
-        cells = ["Noisy input" if system == "noisy" else f"`{system}`"]
-        for name in metrics:
-            summary, digits = summaries[name], METRICS[name].digits
-            margin = f" ±{summary['high'] - summary['mean']:.{digits}f}" if intervals else ""
-            cells.append(f"{summary['mean']:.{digits}f}{margin}")
-        lines.append(cells)
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+def _copy_as(source: Path, target: Path, name: str) -> None:
+    model = onnx.load(source)
+    onnx.helper.set_model_props(model, replace(describe(source), name=name).to_metadata())
+    onnx.save(model, target)
 
 
-def ship(exp: Path, file: str, test: Path) -> None:
-    enhancer = Enhancer.load(exp / file)
-    name = enhancer.info.name
-    folder = pretrained.FOLDER / name
-    folder.mkdir(exist_ok=True)
-    shutil.copyfile(exp / file, folder / "model.onnx")
-    shutil.copyfile(exp / FILES[file] / "best.safetensors", folder / "weights.safetensors")
-
-    scores = json.loads((exp / "scores.json").read_bytes())
-    systems = {system: scores["systems"][system] for system in ("noisy", name)}
-    by_snr = [
-        {**group, "systems": {system: group["systems"][system] for system in systems}}
-        for group in scores["by_snr"]
-    ]
-    kept = {key: scores[key] for key in ("format_version", "files")}
-    kept |= {"systems": systems, "by_snr": by_snr, "harm": probe_for_harm(enhancer, test)}
-    write_json(folder / "scores.json", kept)
-
-    settings = enhancer.info.provenance["config"]
-    sections = ["data", "train", "distill", *(["quantize"] if FILES[file] == "quantize" else [])]
-    template = jinja2.Template((ROOT / "tools/model_card.md").read_text(), trim_blocks=True)
-    card = template.render(
-        info=enhancer.info,
-        scores=kept,
-        table=score_table(systems, list(systems[name]), intervals=True),
-        config=yaml.safe_dump({key: settings[key] for key in sections}, sort_keys=False),
-    )
-    (folder / "README.md").write_text(card + "\n", encoding="utf-8")
+def _find_weights(exp: Path, info: ModelInfo) -> Path:
+    """The weights whose description went into the model file."""
+    wanted = {key: value for key, value in info.provenance.items() if key != "se_core"}
+    for path in sorted(exp.glob("*/best.safetensors")):
+        if read_weights(path)[1] == wanted:
+            return path
+    raise UserError(f"No weights in {exp} are those of {info.name}. Run stages 05 and 06 again.")
 
 
-def update_readmes() -> None:
-    systems: dict[str, Any] = {}
-    for name in pretrained.names():
-        systems |= json.loads(pretrained.locate(name, "scores.json").read_bytes())["systems"]
-    table = score_table(systems, list(HEADLINE), intervals=False)
-    for path in [ROOT / "README.md", *ROOT.glob("recipes/*/README.md")]:
-        path.write_text(SCORE_TABLE.sub(table, path.read_text(encoding="utf-8")), encoding="utf-8")
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def main(
-    exp: Path, test: Annotated[Path, typer.Argument(help="The data.test that EXP was scored on.")]
+    exp: Path,
+    models: Annotated[list[str], typer.Argument(help="FILE=NAME, with FILE less its .onnx.")],
+    test: Annotated[Path | None, typer.Option(help="The data.test that EXP was scored on.")] = None,
 ) -> None:
-    for file in FILES:
-        ship(exp, file, test)
-    update_readmes()
+    for model in models:
+        file, _, name = model.partition("=")
+        if not name.replace("-", "").isalnum():
+            raise UserError(f"{model} gives no plain name. Write it like model.int8=tango-int8.")
+        ship(exp / f"{file}.onnx", name, test or exp / "data/test")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import soundfile
 
 from se_core.config import Config, ScoreConfig
+from se_core.data import binaurec
 from se_core.data.corpora import find_test_pairs
 from se_core.errors import UserError
 from se_core.runtime.batch import Batch, plan
@@ -58,6 +59,9 @@ def score_experiment(
     output = exp / "enhanced"
     if output.exists():
         shutil.rmtree(output)
+    if binaurec.is_binaurec(main):
+        binaurec.write_pairs(main, output / "binaurec_pairs")
+        main = output / "binaurec_pairs"
     scores = score_test_set({**systems, **(details or {})}, main, output, config.score)
     print_scores(scores)
 
@@ -81,7 +85,11 @@ def _test_sets(config: Config, exp: Path) -> tuple[Path, dict[str, Path]]:
     others = {folder.name: folder for folder in sorted(exp.glob("data/more_tests/[!.]*"))}
     if config.data.test:
         main, others = Path(config.data.test), {"test": main, **others}
-    return main, others
+
+    chosen = list(others) if config.score.more_tests is None else config.score.more_tests
+    if unknown := [name for name in chosen if name not in others]:
+        raise UserError(f"score.more_tests names {unknown[0]}. Choose from {list(others)}.")
+    return main, {name: others[name] for name in chosen}
 
 
 def score_test_set(systems: Systems, test: Path, output: Path, config: ScoreConfig) -> Scores:

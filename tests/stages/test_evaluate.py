@@ -4,8 +4,9 @@ import pytest
 
 from se_core import pretrained
 from se_core.config import Config, ScoreConfig
+from se_core.errors import UserError
 from se_core.stages.evaluate import score_experiment
-from tests.scoring.material import make_binaural_set
+from tests.scoring.material import make_binaural_set, speech, with_noise, write
 
 
 @pytest.fixture
@@ -42,9 +43,28 @@ def test_files_and_functions_are_scored_on_every_set_and_details_on_the_main_one
     assert all(text in page for text in ("Each ear", "hard · 1 file", "oracle 20 dB"))
 
 
-def test_an_outside_set_becomes_the_main_one(config, exp):
+def test_an_outside_set_becomes_the_main_one_and_the_others_can_be_chosen(config, exp):
     config.data.test = str(make_binaural_set(exp / "outside", count=3))
+    config.score.more_tests = ["test"]
     score_experiment(config, exp, {"front": front})
     scores = json.loads((exp / "scores.json").read_text())
     assert scores["files"] == 3
-    assert [other["files"] for other in scores["more_tests"].values()] == [2, 1]
+    assert {name: other["files"] for name, other in scores["more_tests"].items()} == {"test": 2}
+
+    config.score.more_tests = ["hrad"]
+    with pytest.raises(UserError, match=r"hrad.*hard"):
+        score_experiment(config, exp, {"front": front})
+
+
+def test_binaurec_is_scored_as_it_is_unpacked(config, exp):
+    scene = exp / "BinauRec/data/measured/with_head/scenarioA_snr5_1"
+    for seed, place in enumerate(["left_front", "left_rear", "right_front", "right_rear"]):
+        target = 0.5 * speech(1, start=seed / 16000)
+        write(scene / f"target_{place}.wav", target)
+        write(scene / f"noise_ssn_{place}.wav", with_noise(target, 5, seed) - target)
+    config.data.test, config.score.more_tests = str(exp / "BinauRec"), []
+    score_experiment(config, exp, {"front": front})
+    scores = json.loads((exp / "scores.json").read_text())
+    assert scores["by_ear"]["right"]["systems"]["front"]["si_sir"]["mean"] == pytest.approx(
+        5, abs=0.3
+    )

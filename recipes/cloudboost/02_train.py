@@ -4,6 +4,7 @@ from pathlib import Path
 
 from se_core.config import Config
 from se_core.stages import stage, steps
+from se_core.stages.rehearsal import rehearse
 
 
 @stage(
@@ -16,6 +17,7 @@ from se_core.stages import stage, steps
 )
 def main(config: Config, exp: Path) -> None:
     """Write server/best.safetensors, server/last.ckpt and server/logs/metrics.csv."""
+    rehearse(config)
     network, about = steps.start(config.server, "server")
     steps.learn(network, about, config.server, config, exp / "server")
 

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from se_core.layers import hermitian
-from se_core.layers.relative import Delay, times_conjugate
+from se_core.layers.relative import SpectrumDelay
 from se_core.layers.smoothing import Recursion
 from se_core.layers.spectrum import POWER_FLOOR, Spectrum
 from se_core.layers.state import State
@@ -33,6 +33,11 @@ class Whitening(nn.Module):
         # The covariance is singular at the start, in silence and with a dead microphone.
         amount = self.loading / noisy.real.shape[1] * hermitian.trace(covariance) + POWER_FLOOR
         return hermitian.solve(hermitian.loaded(covariance, amount), noisy)
+
+
+def cross_term(noisy: Spectrum, estimate: Spectrum, weight: Tensor) -> Spectrum:
+    """What one frame adds to cov(Y, S)."""
+    return noisy.times(estimate.scaled(weight).conjugate())
 
 
 class CrossCovariance(nn.Module):
@@ -60,7 +65,7 @@ class Fusion(nn.Module):
     def forward(
         self, term: Spectrum, own: Spectrum, late: LateEstimate, weight: Tensor, state: State
     ) -> Spectrum:
-        """`term` is weight * Y own*."""
+        """`term` is the `cross_term` of the edge's `own` estimate."""
         raise NotImplementedError
 
 
@@ -70,7 +75,7 @@ class PaperFusion(Fusion):
     def forward(
         self, term: Spectrum, own: Spectrum, late: LateEstimate, weight: Tensor, state: State
     ) -> Spectrum:
-        late_term = times_conjugate(late.noisy, late.estimate.scaled(weight * late.trust))
+        late_term = cross_term(late.noisy, late.estimate, weight * late.trust)
         return _add(term.scaled(1 - late.trust), late_term)
 
 
@@ -79,12 +84,13 @@ class CorrectedFusion(Fusion):
 
     def __init__(self, delay: int) -> None:
         super().__init__()
-        self.earlier = Delay(delay)
+        self.delay = delay
+        self.earlier = SpectrumDelay(delay)
 
     def forward(
         self, term: Spectrum, own: Spectrum, late: LateEstimate, weight: Tensor, state: State
     ) -> Spectrum:
-        delay, frames = self.earlier.frames, weight.shape[2]
+        delay, frames = self.delay, weight.shape[2]
         weights = state.with_past(self, weight, delay, dim=2)
         remaining = weights[:, :, :frames]
         for step in range(1, delay + 1):
@@ -92,7 +98,7 @@ class CorrectedFusion(Fusion):
 
         earlier = self.earlier(own, state)
         change = Spectrum(late.estimate.real - earlier.real, late.estimate.imag - earlier.imag)
-        return _add(term, times_conjugate(late.noisy, change.scaled(remaining * late.trust)))
+        return _add(term, cross_term(late.noisy, change, remaining * late.trust))
 
 
 def _add(a: Spectrum, b: Spectrum) -> Spectrum:
@@ -127,7 +133,7 @@ class MCWF(nn.Module):
     ) -> Spectrum:
         """`inertia`, (batch, 2, frames, 1), is the paper's w for each of the two covariances."""
         noisy_weight, weight = torch.sigmoid(self.smoothing * F.softplus(inertia)).chunk(2, 1)
-        term = times_conjugate(noisy, estimate.scaled(weight))
+        term = cross_term(noisy, estimate, weight)
         if self.fusion and late:
             term = self.fusion(term, estimate, late, weight, state)
         cross_covariance = self.cross_covariance(term, weight, state)

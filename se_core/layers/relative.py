@@ -6,6 +6,7 @@ Spectra are (batch, channels, frames, bins).
 import torch
 from torch import Tensor, nn
 
+from se_core.layers.convolution import Delay
 from se_core.layers.smoothing import Recursion
 from se_core.layers.spectrum import Spectrum
 from se_core.layers.state import State
@@ -20,19 +21,18 @@ def first_channel(spectrum: Spectrum) -> Spectrum:
     return Spectrum(spectrum.real[:, :1], spectrum.imag[:, :1])
 
 
-def times_conjugate(a: Spectrum, b: Spectrum) -> Spectrum:
-    """a b*, value by value."""
-    return Spectrum(a.real * b.real + a.imag * b.imag, a.imag * b.real - a.real * b.imag)
-
-
 def bin_level(spectrum: Spectrum) -> Tensor:
     """The RMS over the channels, (batch, 1, frames, bins). It is never zero."""
     return spectrum.power().mean(1, keepdim=True).sqrt()
 
 
-def phase(spectrum: Spectrum, floor: float = 0) -> Spectrum:
-    """Values of magnitude 1, which fade where the power is below `floor`."""
-    return spectrum.scaled((spectrum.power() + floor).rsqrt())
+def against_first(spectrum: Spectrum, reference: Spectrum, floor: float = 0) -> Spectrum:
+    """`spectrum`, turned back by the phase of the reference's first channel.
+
+    It fades where that channel's power is below `floor`.
+    """
+    first = first_channel(reference)
+    return spectrum.times(first.scaled((first.power() + floor).rsqrt()).conjugate())
 
 
 def compand(x: Tensor) -> Tensor:
@@ -40,16 +40,13 @@ def compand(x: Tensor) -> Tensor:
     return x / (1 + x.abs())
 
 
-class Delay(nn.Module):
-    """A spectrum as it was `frames` frames ago, and silence before its start."""
-
+class SpectrumDelay(nn.Module):
     def __init__(self, frames: int) -> None:
         super().__init__()
-        self.frames = frames
+        self.delay = Delay(frames)
 
     def forward(self, spectrum: Spectrum, state: State) -> Spectrum:
-        joined = state.with_past(self, torch.cat(spectrum, 1), self.frames, dim=2)
-        return Spectrum(*joined[:, :, : spectrum.real.shape[2]].chunk(2, 1))
+        return Spectrum(*self.delay(torch.cat(spectrum, 1), state).chunk(2, 1))
 
 
 class RunningMean(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from se_core.layers import hermitian
-from se_core.layers.relative import RunningMean, bin_level, join, times_conjugate
+from se_core.layers.relative import RunningMean, bin_level, join
 from se_core.layers.spectrum import Spectrum
 from se_core.layers.state import State
 
@@ -79,7 +79,9 @@ class Steering(nn.Module):
         chosen = chosen.unflatten(-1, (-1, noisy.real.shape[-1])).transpose(1, 2)
         by_filter = (part.split(self.microphones, 1) for part in chosen.chunk(2, 1))
         *beams, wave = (Spectrum(*parts) for parts in zip(*by_filter, strict=True))
-        return join(*(hermitian.inner(beam, noisy) for beam in beams), times_conjugate(noisy, wave))
+        return join(
+            *(hermitian.inner(beam, noisy) for beam in beams), noisy.times(wave.conjugate())
+        )
 
     def locate(self, noisy: Spectrum, weights: Tensor, state: State) -> Tensor:
         """The probability of each direction, (batch, frames, DIRECTIONS)."""

@@ -7,6 +7,6 @@ same array, and its help arrives some frames late, if at all.
 from se_core.models.cloudboost.edge import TinyGRU
 from se_core.models.cloudboost.guided import GuidedSpatialNet
 from se_core.models.cloudboost.spatialnet import SpatialNet
-from se_core.models.cloudboost.system import CloudBoost
+from se_core.models.cloudboost.system import CloudBoost, load_system
 
-__all__ = ["CloudBoost", "GuidedSpatialNet", "SpatialNet", "TinyGRU"]
+__all__ = ["CloudBoost", "GuidedSpatialNet", "SpatialNet", "TinyGRU", "load_system"]

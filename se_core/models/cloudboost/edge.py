@@ -7,15 +7,7 @@ from se_core.layers import GroupedGRU, Spectrum, State, interleave
 from se_core.layers.film import film as modulate
 from se_core.layers.mcwf import MCWF, CorrectedFusion, LateEstimate, PaperFusion
 from se_core.layers.per_bin import PerBinLinear, SpatialFunnel
-from se_core.layers.relative import (
-    Contrasts,
-    Delay,
-    bin_level,
-    compand,
-    first_channel,
-    phase,
-    times_conjugate,
-)
+from se_core.layers.relative import Contrasts, SpectrumDelay, against_first, bin_level, compand
 from se_core.models.base import Estimate, Received
 from se_core.models.cloudboost.array import CIRCLE, ArrayModel, Positions
 from se_core.models.cloudboost.downlink import Answer, Downlink
@@ -23,15 +15,16 @@ from se_core.models.cloudboost.downlink import Answer, Downlink
 FIRST_ALPHA = {"paper": 0.75, "corrected": 0.1}
 
 
-class SplitGRU(GroupedGRU):
+class SplitGRU(nn.Module):
     """One GRU for each half of the features. Their outputs alternate."""
 
     def __init__(self, features: int) -> None:
-        super().__init__(features, groups=2)
+        super().__init__()
+        self.halves = GroupedGRU(features, groups=2)
         self.booked_macs = 3 * features  # the gates' products
 
     def forward(self, x: Tensor, state: State) -> Tensor:
-        return interleave(super().forward(x, state), groups=2)
+        return interleave(self.halves(x, state), groups=2)
 
 
 class TinyGRU(ArrayModel):
@@ -71,7 +64,7 @@ class TinyGRU(ArrayModel):
         self.late_input = late_input
         self.downlink = Downlink(bins, film_widths[film], delay)
         self.receives = self.downlink.link() if late_input or film or fusion else None
-        self.earlier = Delay(delay)
+        self.earlier = SpectrumDelay(delay)
         self.contrasts = Contrasts() if relative else None
 
         self.funnel = SpatialFunnel(bins, 2 * len(microphones) + 2 * late_input)
@@ -105,7 +98,7 @@ class TinyGRU(ArrayModel):
             earlier = self.earlier(noisy, state)
             late_estimate = answer.estimate.scaled(bin_level(earlier))
         if self.late_input:
-            features += _against(answer.estimate, earlier) if self.contrasts else late_estimate
+            features += _as_mask(answer.estimate, earlier) if self.contrasts else late_estimate
 
         outputs = self._network(torch.cat(features, 1), answer, present, state)[:, None]
         mask_real, mask_imag, inertia, alpha_logit = outputs.split(self.head_sizes, -1)
@@ -128,7 +121,7 @@ class TinyGRU(ArrayModel):
         if self.contrasts is None:
             return list(noisy)
         level = bin_level(noisy)
-        turned = times_conjugate(noisy, phase(first_channel(noisy)).scaled(1 / level))
+        turned = against_first(noisy, noisy).scaled(1 / level)
         # Against itself the first microphone says little, so the levels take its place.
         return [self.contrasts(level, state), turned.real[:, 1:], turned.imag[:, 1:]]
 
@@ -143,6 +136,6 @@ class TinyGRU(ArrayModel):
         return outputs
 
 
-def _against(estimate: Spectrum, noisy: Spectrum) -> list[Tensor]:
+def _as_mask(estimate: Spectrum, noisy: Spectrum) -> list[Tensor]:
     """An estimate over its bin's level, turned into something like the mask that made it."""
-    return [2 * compand(part) for part in times_conjugate(estimate, phase(first_channel(noisy)))]
+    return [2 * compand(part) for part in against_first(estimate, noisy)]

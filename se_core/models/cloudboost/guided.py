@@ -9,14 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from se_core.layers import Spectrum, State, hermitian
-from se_core.layers.mcwf import CrossCovariance, Whitening
+from se_core.layers.mcwf import CrossCovariance, Whitening, cross_term
 from se_core.layers.relative import (
     Contrasts,
+    against_first,
     bin_level,
     first_channel,
     join,
-    phase,
-    times_conjugate,
 )
 from se_core.layers.steering import Steering
 from se_core.model_file import RATE
@@ -60,7 +59,7 @@ class Reader(nn.Module):
     def forward(self, signals: Spectrum, level: Tensor, *extras: Tensor) -> Tensor:
         signals = signals.scaled(1 / level)
         power = signals.power()
-        turned = times_conjugate(signals, phase(first_channel(signals), FAINT))
+        turned = against_first(signals, signals, FAINT)
         parts = [*turned.scaled(2 * (1 + power).rsqrt()), 0.5 * (power + FAINT).log(), *extras]
         features = torch.cat(parts, 1)
         low = features[..., :SINGLE_BINS].transpose(1, 3)
@@ -151,7 +150,7 @@ class GuidedSpatialNet(ServerNetwork):
 
         second = self.third(1, first + self.read_beams(beams, level), state)
         rough = self.filter_beams(second, beams)
-        term = times_conjugate(noisy, rough.scaled(weight))
+        term = cross_term(noisy, rough, weight)
         filtered = hermitian.inner(self.cross_covariance(term, weight, state), whitened)
         choices = join(filtered, rough, first_channel(beams), first_channel(noisy))
         choices = self.surroundings[2](choices, state)

@@ -1,11 +1,13 @@
 """The server, the network between and the edge as one model, to train and to simulate."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from se_core.errors import UserError
 from se_core.layers import Spectrum, State
 from se_core.layers.film import FiLMGenerator
 from se_core.layers.relative import bin_level
@@ -15,6 +17,7 @@ from se_core.models.cloudboost.downlink import BITS, UPLINK_BITS, Answer, Downli
 from se_core.models.cloudboost.edge import TinyGRU
 from se_core.models.cloudboost.outages import draw_presence
 from se_core.models.cloudboost.spatialnet import TAPS, ServerNetwork
+from se_core.models.weights import load_model
 from se_core.plugins import build
 
 
@@ -83,3 +86,14 @@ class CloudBoost(ArrayModel):
         analyse = self.framing.analyse_clip
         estimate = self(analyse(noisy), State(), analyse(rounded(noisy, UPLINK_BITS)))
         return self.framing.synthesise_clip(estimate.spectrum, noisy.shape[-1])
+
+
+def load_system(source: str | Path) -> tuple[CloudBoost, dict[str, Any]]:
+    """As `load_model`, for the weights of a boosting or quantising stage."""
+    system, about = load_model(source)
+    if not isinstance(system, CloudBoost):
+        raise UserError(
+            f"{source} holds a {type(system).__name__}, and no edge with its server. "
+            "Set train.model.type to se_core.models.cloudboost.CloudBoost."
+        )
+    return system, about

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from se_core.errors import UserError
 
 if TYPE_CHECKING:
+    from se_core.runtime.ear import Ear
     from se_core.runtime.enhancer import Enhancer
     from se_core.runtime.stream import Stream
 
-__all__ = ["Enhancer", "Stream", "UserError"]
+__all__ = ["Ear", "Enhancer", "Stream", "UserError"]
 
-_MODULES = {"Enhancer": "se_core.runtime.enhancer", "Stream": "se_core.runtime.stream"}
+_MODULES = {name: f"se_core.runtime.{name.lower()}" for name in ("Ear", "Enhancer", "Stream")}
 
 
 def __getattr__(name: str) -> object:

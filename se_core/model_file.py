@@ -3,25 +3,30 @@
 Inputs, all float32 and in this order:
     samples      (hop, input channels), full scale at 1
     floor        (1,), the share of the input that is mixed back in; 0 suppresses freely
+    received     (size,), from the partner; only with a receiving port, as is the next
+    present      (1,), 1 if those values arrived and 0 if they did not
     state_0 ...  zeros at the start of a stream
 Outputs:
     enhanced     (hop, output channels), `delay` samples behind the input
+    sent         (size,), for the partner; only with a sending port
     next_state_0 ...  the state for the next hop, in the same order
 """
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from se_core.errors import UserError, check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added ports; a file without any is still written as version 1
 METADATA_KEY = "se_core"
 RATE = 16_000  # Hz; every recipe trains at this rate
 LOUDEST_SAMPLE = 1e6  # 120 dB over full scale; anything beyond it is not audio
 
 SAMPLES, FLOOR, ENHANCED = "samples", "floor", "enhanced"
+RECEIVED, PRESENT, SENT = "received", "present", "sent"
 STATE_PREFIX, NEXT_STATE_PREFIX = "state_", "next_state_"
 
 
@@ -31,9 +36,14 @@ class Port:
 
     name: str
     shape: list[int]
-    delay: int  # hops between the partner's output and this input
-    present: str  # the input that is 1 when the value arrived and 0 when it did not
-    partner: str  # the id of the model at the other end
+    bits: int  # to which the carrier rounds the values, which lie in [-1, 1]
+    delay: int  # hops between the sender's output and the receiver's input
+    present: str  # the input that tells whether the values arrived; empty if the port sends
+    partner: str  # the id of the model that must be at the other end; empty if it is not fixed
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True)
@@ -58,8 +68,17 @@ class ModelInfo:
     def macs_per_second(self) -> float:
         return self.macs_per_hop * self.rate / self.hop
 
+    @property
+    def receives(self) -> Port | None:
+        return next((port for port in self.ports if port.present), None)
+
+    @property
+    def sends(self) -> Port | None:
+        return next((port for port in self.ports if not port.present), None)
+
     def to_metadata(self) -> dict[str, str]:
-        return {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})}
+        version = FORMAT_VERSION if self.ports else 1
+        return {METADATA_KEY: json.dumps({"format_version": version, **asdict(self)})}
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str], source: str) -> Self:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from se_core.cli import bench, enhance, export, live, models, new, run, score
+from se_core.cli import bench, enhance, export, live, models, new, run, score, serve
 from se_core.errors import UserError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command()(enhance.enhance)
 app.command()(live.live)
+app.command()(serve.serve)
 app.command()(run.run)
 app.command()(new.new)
 app.command()(models.models)

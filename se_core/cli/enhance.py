@@ -10,8 +10,7 @@ from typing import Annotated
 
 import typer
 
-from se_core import pretrained
-from se_core.cli.options import EngineName, LimitDb, Model
+from se_core.cli.options import EngineName, EnhancingModel, LimitDb, ServerUrl
 
 MAX_DEFAULT_JOBS = 8  # more would mostly wait for the disk and for Python's lock
 
@@ -23,13 +22,14 @@ def enhance(
     output: Annotated[
         str, typer.Argument(metavar="OUT", help="Likewise. A file's suffix chooses its format.")
     ],
-    model: Model = pretrained.DEFAULT,
+    model: EnhancingModel = None,
     limit_db: LimitDb = None,
     separate_channels: Annotated[
         bool,
         typer.Option("--separate-channels", help="Channels are unrelated tracks, not one image."),
     ] = False,
     engine: EngineName = None,
+    server: ServerUrl = None,
     format: Annotated[
         str | None,
         typer.Option(metavar="SUFFIX", help="Write a folder's files as wav, flac, mp3 and so on."),
@@ -46,17 +46,18 @@ def enhance(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from se_core.runtime.batch import Batch, plan
     from se_core.runtime.enhancer import Enhancer
+    from se_core.runtime.stream import Boosting
 
     # As with Ctrl-C, unwinding removes the partial output.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     suffix = format and f".{format.lstrip('.').lower()}"
     planned = plan(input, Path(output), output.endswith(("/", os.sep)), suffix)
     enhancer = Enhancer.load(
-        model, engine=engine, limit_db=limit_db, separate_channels=separate_channels
+        model, engine=engine, limit_db=limit_db, separate_channels=separate_channels, server=server
     )
     threads = jobs or min(os.cpu_count() or 1, MAX_DEFAULT_JOBS)
 
-    failed = 0
+    failed, boosting = 0, Boosting()
     with (
         _progress_bar(len(planned)) as advance,
         closing(Batch(enhancer, overwrite, advance).run(planned, threads)) as outcomes,
@@ -67,6 +68,11 @@ def enhance(
                 print(f"error: {outcome.error}", file=sys.stderr)
             if outcome.note:
                 print(f"note: {outcome.note}", file=sys.stderr)
+            if outcome.boosting:
+                boosting.frames += outcome.boosting.frames
+                boosting.boosted += outcome.boosting.boosted
+    if boosting.frames:
+        print(boosting, file=sys.stderr)
     if input.is_dir():
         done = len(planned) - failed
         print(f"Enhanced {done} of {len(planned)} files into {output}", file=sys.stderr)

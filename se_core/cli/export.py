@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from se_core import pretrained
+from se_core.cli.options import MODEL_HELP
 from se_core.errors import UserError
 from se_core.files import replacing
 
@@ -18,7 +19,7 @@ class Format(StrEnum):
 
 
 def export(
-    model: Annotated[str, typer.Argument(help="A name from `se models`, or a model file.")],
+    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
     out: Annotated[Path, typer.Argument(help="A folder for C; a file or a folder for ONNX.")],
     format: Annotated[
         Format | None, typer.Option(help="By default onnx if OUT ends in .onnx, and else c.")
@@ -33,6 +34,7 @@ def export(
     """Write a model as dependency-free C, or as an ONNX file."""
     from se_core.compiler.firmware import default_prefix, make_firmware
     from se_core.compiler.streaming import read_model
+    from se_core.runtime.engine import Arrivals, Samples
     from se_core.runtime.onnx_engine import OnnxEngine
 
     path = pretrained.locate(model)
@@ -46,8 +48,12 @@ def export(
         return
 
     engine = OnnxEngine(path)
+
+    def reference(samples: Samples, floor: float, port: tuple[Samples, Samples] | None) -> Samples:
+        return engine.start(floor).exchange(samples, port and Arrivals(*port))[0]
+
     prefix = default_prefix(info.name) if prefix is None else prefix
-    firmware = make_firmware(graph, info, prefix, lambda x, floor: engine.start(floor).run(x))
+    firmware = make_firmware(graph, info, prefix, reference)
     write_all({out / name: text.encode() for name, text in firmware.files.items()}, overwrite)
     print(
         f"Wrote {', '.join(firmware.files)} in {out}\n"

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from se_core.errors import UserError
 
-SCORE = ("jinja2", "joblib", "matplotlib", "pesq", "pystoi", "scipy", "soxr", "speechmos")
+SCORE = ("jinja2", "joblib", "matplotlib", "pesq", "scipy", "soxr", "speechmos")
 MODULES = {"score": SCORE, "train": ("torch", "lightning", "omegaconf", "webdataset", "numba")}
 
 

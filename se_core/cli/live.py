@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from se_core import pretrained
-from se_core.cli.options import EngineName, LimitDb, Model
+from se_core.cli.options import EngineName, EnhancingModel, LimitDb, ServerUrl
 from se_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -31,9 +30,10 @@ def live(
     list_devices: Annotated[
         bool, typer.Option("--list-devices", help="Show the audio devices and stop.")
     ] = False,
-    model: Model = pretrained.DEFAULT,
+    model: EnhancingModel = None,
     limit_db: LimitDb = None,
     engine: EngineName = None,
+    server: ServerUrl = None,
     rate: Annotated[
         int | None, typer.Option(metavar="HZ", help="By default the input device's own.")
     ] = None,
@@ -54,12 +54,14 @@ def live(
     if list_devices:
         print(device_list())
         return
-    enhancer = Enhancer.load(model, engine=engine, limit_db=limit_db)
+    enhancer = Enhancer.load(model, engine=engine, limit_db=limit_db, server=server)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with LiveLink(enhancer, input, output, rate, channels) as link, suppress(KeyboardInterrupt):
         print(f"{link.route}. Wear headphones, or it may howl. Ctrl-C stops.", file=sys.stderr)
         _show_meters(link)
     print(f"Stopped after {link.seconds:.0f} s. Dropouts: {link.dropouts}", file=sys.stderr)
+    if link.boosting:
+        print(link.boosting, file=sys.stderr)
 
 
 def _show_meters(link: "LiveLink") -> None:
@@ -76,5 +78,7 @@ def _show_meters(link: "LiveLink") -> None:
                 bar = ProgressBar(METER_RANGE_DB, level + METER_RANGE_DB, 40, finished_style="red")
                 table.add_row(name, bar, f"{level:4.0f} dBFS")
             table.add_row("", f"load {link.load:.1%}   dropouts {link.dropouts}")
+            if link.boosting:
+                table.add_row("", str(link.boosting))
             screen.update(table, refresh=True)
             time.sleep(REFRESH_SECONDS)

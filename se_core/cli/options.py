@@ -4,8 +4,18 @@ from typing import Annotated
 
 import typer
 
-Model = Annotated[
-    str, typer.Option(metavar="NAME|FILE", help="A name from `se models`, or a model file.")
+MODEL_HELP = "A name from `se models`, NAME/ear for one ear of a binaural model, or a model file."
+
+Model = Annotated[str, typer.Option(metavar="NAME|FILE", help=MODEL_HELP)]
+EnhancingModel = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FILE", help=f"{MODEL_HELP} By default cofilite, or cloudboost with --server."
+    ),
+]
+ServerUrl = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="An `se serve` that boosts the model. SE_TOKEN is its token."),
 ]
 LimitDb = Annotated[
     float | None,

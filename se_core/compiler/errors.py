@@ -7,6 +7,10 @@ class NativeUnavailable(UserError):
     """There is no compiled C for this file here. ONNX Runtime may still run it."""
 
 
+class TooLarge(NativeUnavailable):
+    """The model is nothing like tiny. Nothing is amiss: ONNX Runtime is the engine for it."""
+
+
 class Unsupported(NativeUnavailable):
     """The model is valid ONNX, but the compiler lacks something that it needs."""
 

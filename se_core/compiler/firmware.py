@@ -9,20 +9,23 @@ import onnx
 
 from se_core.compiler.graph import Products, Tensor
 from se_core.compiler.program import Program, arithmetic_source, read_template, render
-from se_core.compiler.streaming import compile_streaming
+from se_core.compiler.streaming import check_tiny, compile_streaming
 from se_core.compiler.tables import float_literal, initialiser
 from se_core.errors import UserError
-from se_core.model_file import ENHANCED, FLOOR, SAMPLES, ModelInfo
+from se_core.model_file import ModelInfo
 
-Reference = Callable[[Tensor, float], Tensor]  # runs the model on samples, with a floor
+# Runs the model on samples with a floor, and with the received values and their flags if any.
+Reference = Callable[[Tensor, float, tuple[Tensor, Tensor] | None], Tensor]
 
 WIDTHS = (1, 4, 8)
 PREFIX_PATTERN = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 CODE_BYTES_PER_VALUE, CODE_BYTES_PER_LOOP = 5, 55  # measured on a Cortex-M7 with GCC at -O2
 
-TEST_HOPS = 12
+TEST_HOPS = 12  # beyond those that the model holds back
+TEST_HOPS_ALONE = 3  # before anything is received
 TEST_LIMIT_DB = 20.0
 TEST_TOLERANCE = 1e-4  # of the output's peak
+ARRAY_TOLERANCE = 1e-2  # for several microphones, as a spatial filter magnifies the last bits
 ROUNDING_TOLERANCE = 3e-2  # for a quantised model, where a last bit can tip a value by a whole step
 
 
@@ -50,9 +53,10 @@ def make_firmware(
             f"The prefix is {prefix!r}. It becomes part of C names, so give a letter followed by "
             "up to 63 letters, digits and underscores."
         )
+    check_tiny(info)
     programs = {lanes: compile_streaming(model, lanes) for lanes in WIDTHS}
     plain = programs[1]
-    names = {"prefix": prefix, "PREFIX": prefix.upper()}
+    names = {"prefix": prefix, "PREFIX": prefix.upper(), **port_names(info)}
     header = render(
         "firmware/model.h",
         **names,
@@ -71,7 +75,8 @@ def make_firmware(
         variants="\n".join(variant(program) for program in programs.values()),
     )
     rounds = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
-    tolerance = ROUNDING_TOLERANCE if rounds else TEST_TOLERANCE
+    in_floats = ARRAY_TOLERANCE if len(info.inputs) > 1 else TEST_TOLERANCE
+    tolerance = ROUNDING_TOLERANCE if rounds else in_floats
     files = {
         f"{prefix}.h": header,
         f"{prefix}.c": source,
@@ -86,28 +91,41 @@ def make_firmware(
     )
 
 
+def port_names(info: ModelInfo) -> dict[str, str]:
+    """What the templates say of the ports. One that the model lacks has the size 0."""
+    names = {"link_delay": str(info.receives.delay if info.receives else 0)}
+    for name, port in (("received", info.receives), ("sent", info.sends)):
+        size, bits = (port.size, port.bits) if port else (0, 8)
+        names[name], names[f"{name}_bits"] = str(size), str(bits)
+        names[f"{name}_type"] = "int8_t" if bits <= 8 else "int16_t"
+    return names
+
+
 def variant(program: Program) -> str:
-    return render(
-        "firmware/variant.c",
-        lanes=program.lanes,
-        program=program.source,
-        samples=program.inputs[SAMPLES].start,
-        floor=program.inputs[FLOOR].start,
-        enhanced=program.outputs[ENHANCED].start,
-    )
+    spans = program.inputs | program.outputs  # whose names are ours: see `check_signature`
+    places = ", ".join(f"{name.upper()} = {span.start}" for name, span in spans.items())
+    return render("firmware/variant.c", lanes=program.lanes, program=program.source, places=places)
 
 
 def self_test(
     info: ModelInfo, reference: Reference, tolerance: float, names: dict[str, str]
 ) -> str:
-    samples = vowel_in_noise(TEST_HOPS * info.hop, len(info.inputs), info.rate)
-    expected = reference(samples, 10 ** (-TEST_LIMIT_DB / 20))
+    hops = TEST_HOPS + max(info.delay // info.hop - 1, 0)
+    samples = vowel_in_noise(hops * info.hop, len(info.inputs), info.rate)
+    codes, arrivals = np.zeros(0, int), None
+    if port := info.receives:
+        scale = 2 ** (port.bits - 1)
+        codes = np.random.default_rng(1).integers(-scale // 16, scale // 16, (hops, port.size))
+        arrivals = codes / scale, np.arange(hops)[:, None] >= TEST_HOPS_ALONE
+    expected = reference(samples, 10 ** (-TEST_LIMIT_DB / 20), arrivals)
     if not np.isfinite(expected).all():
         raise UserError(f"{info.name} gives NaN or infinity on plain audio. Export it again.")
     return render(
         "firmware/model_self_test.c",
         **names,
-        hops=TEST_HOPS,
+        hops=hops,
+        hops_alone=TEST_HOPS_ALONE,
+        codes=initialiser(codes),
         limit_db=float_literal(TEST_LIMIT_DB),
         tolerance=float_literal(tolerance * np.abs(expected).max()),
         inputs=initialiser(samples),

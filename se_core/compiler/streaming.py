@@ -1,23 +1,24 @@
 """Compiling streaming graphs, of which a model file is one.
 
-The first input and the first output carry the signal. Every other output is a state, and feeds
-the input that is equally far from the end of the list.
+The first input and the first output carry the signal. Every other output but a model file's
+`sent` is a state, and feeds the input that is equally far from the end of the list.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from se_core.compiler.errors import NativeUnavailable
+from se_core.compiler.errors import NativeUnavailable, TooLarge
 from se_core.compiler.lowering import declared_shape
 from se_core.compiler.program import Program, arithmetic_source, compile_graph, render
 from se_core.compiler.signature import Signature, check_signature
 from se_core.compiler.tables import initialiser
-from se_core.model_file import ModelInfo
+from se_core.model_file import SENT, ModelInfo
 
+MOST_MACS = 4_000_000  # a hop; beyond that, ONNX Runtime has large matrices to be quick on
 INVALID = (DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 
 
@@ -47,8 +48,17 @@ def read_model(data: bytes, source: str) -> tuple[onnx.ModelProto, ModelInfo]:
     return model, info
 
 
+def check_tiny(info: ModelInfo) -> None:
+    if info.macs_per_hop > MOST_MACS:
+        raise TooLarge(
+            f"{info.name} has {info.macs_per_hop:,} multiply-adds a hop, and the compiler takes "
+            f"up to {MOST_MACS:,}. Run it on ONNX Runtime."
+        )
+
+
 def compile_streaming(model: onnx.ModelProto, lanes: int) -> Program:
-    pairs = zip(reversed(model.graph.input[1:]), reversed(model.graph.output[1:]), strict=False)
+    updates = [value for value in model.graph.output[1:] if value.name != SENT]
+    pairs = zip(reversed(model.graph.input[1:]), reversed(updates), strict=False)
     return compile_graph(model, {state.name: update.name for state, update in pairs}, lanes)
 
 
@@ -60,7 +70,6 @@ def library_source(program: Program, metadata: dict[str, str]) -> str:
         "outputs": {name: [span.start, span.stop] for name, span in program.outputs.items()},
         "metadata": metadata,
     }
-    signal, result = next(iter(program.inputs.values())), next(iter(program.outputs.values()))
     return render(
         "library.c",
         lanes=program.lanes,
@@ -68,8 +77,10 @@ def library_source(program: Program, metadata: dict[str, str]) -> str:
         program=program.source,
         memory=program.memory,
         description=initialiser(np.frombuffer(json.dumps(description).encode(), np.uint8)),
-        input_start=signal.start,
-        input_size=len(signal),
-        output_start=result.start,
-        output_size=len(result),
+        inputs=spans(program.inputs),
+        outputs=spans(program.outputs),
     )
+
+
+def spans(places: Mapping[str, range]) -> str:
+    return ", ".join(f"{{{span.start}, {len(span)}}}" for span in places.values())

@@ -16,6 +16,7 @@ from se_core import model_file
 from se_core.export.integers import OPSET, with_integer_nodes
 from se_core.layers import Spectrum, State
 from se_core.models import Model
+from se_core.models.base import Received
 
 SCOPES_KEY = "pkg.torch.onnx.name_scopes"  # the nested layers that a node came from
 
@@ -26,35 +27,54 @@ class OneHop(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
-        self.samples = torch.zeros(model.framing.hop, len(model.inputs))
-        self.floor = torch.zeros(1)
+        self.inputs = {
+            model_file.SAMPLES: torch.zeros(model.framing.hop, len(model.inputs)),
+            model_file.FLOOR: torch.zeros(1),
+        }
+        if model.receives:
+            self.inputs[model_file.RECEIVED] = torch.zeros(model.receives.size)
+            self.inputs[model_file.PRESENT] = torch.zeros(1)
+        self.outputs = [model_file.ENHANCED] + [model_file.SENT] * bool(model.sends)
         # A dry run shows which layers remember something, and in what shapes.
         state = State()
         with torch.no_grad():
-            self.enhance(self.samples, self.floor, state)
+            self.enhance(state, *self.inputs.values())
         self.remembering = list(state.memories)
         self.silence = [torch.zeros(memory.shape) for memory in state.memories.values()]
 
-    def forward(self, samples: Tensor, floor: Tensor, *memories: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        inputs, memories = tensors[: len(self.inputs)], tensors[len(self.inputs) :]
         state = State(dict(zip(self.remembering, memories, strict=True)))
-        enhanced = self.enhance(samples, floor, state)
-        return enhanced, *(state.memories[layer] for layer in self.remembering)
+        outputs = self.enhance(state, *inputs)
+        return *outputs, *(state.memories[layer] for layer in self.remembering)
 
-    def enhance(self, samples: Tensor, floor: Tensor, state: State) -> Tensor:
-        """(samples, inputs) to (samples, outputs), for any whole number of hops."""
+    def enhance(self, state: State, samples: Tensor, floor: Tensor, *port: Tensor) -> list[Tensor]:
+        """The file's outputs from its inputs, for any whole number of hops, one after another."""
+        model = self.model
         # The comparison is false for NaN too, which would otherwise stay in the state for good.
         samples = torch.where(samples.abs() < model_file.LOUDEST_SAMPLE, samples, 0.0)
-        noisy = self.model.framing.analyse(samples.T[None], state)
-        estimate = self.model(noisy, state).spectrum
+        if wait := model.wait_hops * model.framing.hop:
+            samples = state.with_past(self, samples, wait, dim=0)[:-wait]
+        noisy = model.framing.analyse(samples.T[None], state)
+        estimate = model(noisy, state, _received(*port)) if port else model(noisy, state)
         limited = Spectrum(
-            self._mix_back(estimate.real, noisy.real, floor),
-            self._mix_back(estimate.imag, noisy.imag, floor),
+            self._mix_back(estimate.spectrum.real, noisy.real, floor),
+            self._mix_back(estimate.spectrum.imag, noisy.imag, floor),
         )
-        return self.model.framing.synthesise(limited, state)[0].T
+        enhanced = model.framing.synthesise(limited, state)[0].T
+        return [enhanced, estimate.taps[model.sends.name].flatten()] if model.sends else [enhanced]
 
     def _mix_back(self, estimate: Tensor, noisy: Tensor, floor: Tensor) -> Tensor:
         references = torch.stack([noisy[:, channel] for channel in self.model.references], 1)
         return estimate + floor * (references - estimate)
+
+
+def _received(values: Tensor, present: Tensor) -> Received:
+    """A frame with NaN or infinity in it counts as absent, and other values are clipped."""
+    values, present = values.reshape(1, len(present), -1), present.reshape(1, -1, 1)
+    is_finite = (values.abs() < model_file.LOUDEST_SAMPLE).float().amin(-1, keepdim=True)
+    present = (present > 0.5).float() * is_finite
+    return Received(torch.where(present > 0.5, values.clamp(-1, 1), 0.0), present)
 
 
 def trace(model: Model) -> onnx.ModelProto:
@@ -67,10 +87,10 @@ def trace(model: Model) -> onnx.ModelProto:
         warnings.filterwarnings("ignore", r"The tensor attributes? .*_flat_weights")
         program = torch.onnx.export(
             one_hop,
-            (one_hop.samples, one_hop.floor, *one_hop.silence),
-            input_names=[model_file.SAMPLES, model_file.FLOOR]
+            (*one_hop.inputs.values(), *one_hop.silence),
+            input_names=list(one_hop.inputs)
             + [f"{model_file.STATE_PREFIX}{index}" for index in states],
-            output_names=[model_file.ENHANCED]
+            output_names=one_hop.outputs
             + [f"{model_file.NEXT_STATE_PREFIX}{index}" for index in states],
             opset_version=OPSET,
             dynamo=True,

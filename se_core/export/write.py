@@ -16,22 +16,27 @@ from se_core.export.graph import OneHop, trace
 from se_core.files import replacing
 from se_core.layers import State
 from se_core.layers.quantised import is_quantised
-from se_core.model_file import RATE, ModelInfo
+from se_core.model_file import PRESENT, RATE, ModelInfo, Port
 from se_core.models import Model
-from se_core.runtime.engine import Engine, Samples
+from se_core.runtime.engine import Arrivals, PortEngine, Samples
 from se_core.runtime.engines import load_engine
 
 TOLERANCE = 1e-4  # of the output's peak
-QUANTISED_TOLERANCE = 10 ** (-30 / 20)  # of its RMS
+QUANTISED_TOLERANCE_DB = 30  # below its RMS
 CHECK_HOPS = 300
 
 log = logging.getLogger(__name__)
 
 
-def export(model: Model, path: Path, name: str, provenance: dict[str, Any]) -> ModelInfo:
-    """`provenance` is plain JSON that says where the weights came from."""
+def export(
+    model: Model, path: Path, name: str, provenance: dict[str, Any], partner: str = ""
+) -> ModelInfo:
+    """`provenance` is plain JSON that says where the weights came from.
+
+    `partner` is the `model_id` of the server, for a model that was trained to receive from one.
+    """
     model.eval()
-    info = describe(model, name, provenance)
+    info = describe(model, name, provenance, partner)
     graph = trace(model)
     onnx.helper.set_model_props(graph, info.to_metadata())
     with replacing(path) as temporary:
@@ -48,49 +53,79 @@ def export(model: Model, path: Path, name: str, provenance: dict[str, Any]) -> M
     return info
 
 
-def describe(model: Model, name: str, provenance: dict[str, Any]) -> ModelInfo:
+def model_id(model: Model) -> str:
     weights = hashlib.sha256()
     for tensor in model.state_dict().values():
         weights.update(tensor.numpy().tobytes())
+    return weights.hexdigest()[:16]
+
+
+def describe(model: Model, name: str, provenance: dict[str, Any], partner: str = "") -> ModelInfo:
+    wait = model.wait_hops * model.framing.hop
+    ports = [
+        Port(link.name, [link.size], link.bits, link.delay, present, partner)
+        for link, present in ((model.receives, PRESENT), (model.sends, ""))
+        if link
+    ]
     return ModelInfo(
         name=name,
-        id=weights.hexdigest()[:16],
+        id=model_id(model),
         rate=RATE,
         hop=model.framing.hop,
-        delay=model.framing.delay,
-        latency=model.framing.latency,
+        delay=model.framing.delay + wait,
+        latency=model.framing.latency + wait,
         inputs=list(model.inputs),
         outputs=list(model.outputs),
         references=list(model.references),
         parameters=count_parameters(model),
         macs_per_hop=count_macs(model),
+        ports=ports,
         provenance={"se_core": version("se-core"), **provenance},
     )
 
 
-def check_engines(model: Model, engines: list[Engine]) -> None:
+def check_engines(model: Model, engines: list[PortEngine]) -> None:
     """PyTorch takes the test signal in one go and the engines hop by hop, so state counts too."""
     signal = _test_signal(CHECK_HOPS * model.framing.hop, len(model.inputs))
+    arrivals = _test_arrivals(model.receives.size) if model.receives else None
+    inputs = [signal, np.zeros(1, np.float32), *(part.ravel() for part in arrivals or ())]
     with torch.no_grad():
-        expected = OneHop(model).enhance(torch.from_numpy(signal), torch.zeros(1), State()).numpy()
-    if not np.isfinite(expected).all():
+        outputs = OneHop(model).enhance(State(), *map(torch.from_numpy, inputs))
+    if not all(output.isfinite().all() for output in outputs):
         raise UserError(
             "The model gives NaN or infinity on a test signal with silence in it, so no file was "
             "written. Check its weights, and add a floor under each logarithm and division."
         )
     for engine in engines:
-        error = engine.start(floor=0).run(signal) - expected
-        # In an 8-bit model, the last bit of a float can tip a value into the next step.
-        if is_quantised(model):
-            size, unit, allowed = np.std(error) / np.std(expected), "RMS", QUANTISED_TOLERANCE
-        else:
-            size, unit, allowed = np.abs(error).max() / np.abs(expected).max(), "peak", TOLERANCE
-        if not size <= allowed:
-            raise UserError(
-                f"On the {engine.name} engine the exported model differs from PyTorch by "
-                f"{size:.1e} of the {unit}, and {allowed:.0e} is allowed, so no file was written. "
-                "Every layer must be causal and keep what it remembers in the State."
-            )
+        results = engine.start(floor=0).exchange(signal, arrivals)
+        for result, expected in zip(results, outputs, strict=False):
+            _compare(model, engine.name, result.ravel(), expected.numpy().ravel())
+
+
+def _compare(model: Model, engine: str, result: Samples, expected: Samples) -> None:
+    error = result - expected
+    # In an 8-bit model, the last bit of a float can tip a value into the next step.
+    if db := QUANTISED_TOLERANCE_DB if is_quantised(model) else model.tolerance_db:
+        size, unit, allowed = (
+            np.linalg.norm(error) / np.linalg.norm(expected),
+            "RMS",
+            10 ** (-db / 20),
+        )
+    else:
+        size, unit, allowed = np.abs(error).max() / np.abs(expected).max(), "peak", TOLERANCE
+    if not size <= allowed:
+        raise UserError(
+            f"On the {engine} engine the exported model differs from PyTorch by "
+            f"{size:.1e} of the {unit}, and {allowed:.0e} is allowed, so no file was written. "
+            "Every layer must be causal and keep what it remembers in the State."
+        )
+
+
+def _test_arrivals(size: int) -> Arrivals:
+    """Faint noise that is absent at the start, as on any link, and for a while later on."""
+    values = 0.05 * np.random.default_rng(1).standard_normal((CHECK_HOPS, size), np.float32)
+    present = np.arange(CHECK_HOPS)[:, None] % 200 >= 20
+    return Arrivals(values, present.astype(np.float32))
 
 
 def _test_signal(length: int, channels: int) -> Samples:

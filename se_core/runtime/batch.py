@@ -19,7 +19,7 @@ from se_core.runtime.audio.reading import open_stream
 from se_core.runtime.audio.writing import FORMATS, Writer, create_audio, find_format, stream_wav
 from se_core.runtime.engine import Samples
 from se_core.runtime.enhancer import Enhancer
-from se_core.runtime.stream import output_channels
+from se_core.runtime.stream import Boosting, output_channels
 
 PIPE = Path("-")
 
@@ -34,6 +34,7 @@ class Job:
 class Outcome:
     error: str = ""  # why there is no output
     note: str = ""  # what the user should know about the output
+    boosting: Boosting | None = None
 
 
 class CancelledError(Exception):
@@ -156,7 +157,7 @@ class Batch:
             source = _open_input(job, stack)
             channels = output_channels(self._enhancer.info, source.channels, source.name)
             writer = _open_output(job, source, channels, stack)
-            stream = self._enhancer.stream(source.rate)
+            stream = self._enhancer.stream(source.rate, wait=True)
             for block in source.blocks:
                 if self._cancelled.is_set():
                     raise CancelledError
@@ -165,10 +166,11 @@ class Batch:
             writer.write(self._checked(stream.flush(), source))
 
         if not writer.limiter.highest_peak:
-            return Outcome()
+            return Outcome(boosting=stream.boosting)
         return Outcome(
             note=f"{job.output}: peaks up to {20 * log10(writer.limiter.highest_peak):.2f} dB "
-            "above full scale were turned down so that they do not clip."
+            "above full scale were turned down so that they do not clip.",
+            boosting=stream.boosting,
         )
 
     def _checked(self, enhanced: Samples, source: Source) -> Samples:

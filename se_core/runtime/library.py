@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import subprocess
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -96,6 +97,11 @@ class Instance:
         self.step = partial(library.hop, address)
         self._run = partial(library.run, address)
 
-    def run(self, signal: Samples, result: Samples, steps: int) -> None:
-        """Many steps, with contiguous arrays that take the place of the first input and output."""
-        self._run(signal.ctypes.data, result.ctypes.data, steps)
+    def run(self, arrays: Mapping[str, Samples], steps: int) -> None:
+        """Many steps. Contiguous `arrays` take the place of the inputs and outputs so named."""
+        self._run(_addresses(self.inputs, arrays), _addresses(self.outputs, arrays), steps)
+
+
+def _addresses(names: Iterable[str], arrays: Mapping[str, Samples]) -> object:
+    addresses = [arrays[name].ctypes.data if name in arrays else None for name in names]
+    return (ctypes.c_void_p * len(addresses))(*addresses)

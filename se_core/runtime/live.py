@@ -55,6 +55,7 @@ class LiveLink:
         self._outputs = output_channels(enhancer.info, self._inputs, "The recording")
         self._block = round(BLOCK_SECONDS * self._rate)
         self._stream = enhancer.stream(self._rate)
+        self.boosting = self._stream.boosting
         # The stream gives a hop at a time. Starting this far ahead evens that out.
         self._enhanced = Queue(self._outputs, zeros=ceil(self._stream.latency * self._rate))
         self._buffer = DriftBuffer(self._rate, self._outputs)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from se_core.model_file import ENHANCED, FLOOR, SAMPLES, ModelInfo
+from se_core.model_file import ENHANCED, FLOOR, PRESENT, RECEIVED, SAMPLES, SENT, ModelInfo
 from se_core.runtime.build_cache import cached_library
-from se_core.runtime.engine import Samples, output_for
+from se_core.runtime.engine import Arrivals, Samples, output_for, sent_for
 from se_core.runtime.library import CCompiler, Instance, Library
 
 FLOAT32 = np.dtype(np.float32)
@@ -29,9 +29,10 @@ class NativeEngine:
 
 def generate_source(data: bytes, source: str, lanes: int) -> str:
     # Imported here, since a start from the cache should not pay for ONNX and the compiler.
-    from se_core.compiler.streaming import compile_streaming, library_source, read_model
+    from se_core.compiler.streaming import check_tiny, compile_streaming, library_source, read_model
 
     model, info = read_model(data, source)
+    check_tiny(info)
     program = compile_streaming(model, lanes)
     print(f"Building the native engine for {info.name}; this happens once.", file=sys.stderr)
     return library_source(program, info.to_metadata())
@@ -58,6 +59,24 @@ class NativeSession:
             views[0][...] = samples
             self.step()
             return views[1].copy()
-        enhanced = output_for(samples, self.info)
-        self.instance.run(np.ascontiguousarray(samples), enhanced, len(samples) // self.info.hop)
-        return enhanced
+        return self.exchange(samples, None)[0]
+
+    def exchange(self, samples: Samples, arrivals: Arrivals | None) -> tuple[Samples, Samples]:
+        hops, inputs = len(samples) // self.info.hop, self.instance.inputs
+        enhanced, sent = output_for(samples, self.info), sent_for(hops, arrivals, self.info)
+        given = {SAMPLES: samples}
+        if arrivals is not None:
+            given[RECEIVED], given[PRESENT] = arrivals
+        results = {ENHANCED: enhanced, SENT: sent}
+        if hops == 1:
+            for name, values in given.items():
+                inputs[name][...] = values.ravel()
+            self.step()
+            for name, values in self.instance.outputs.items():
+                results[name].ravel()[...] = values
+        else:
+            given = {name: np.ascontiguousarray(x, np.float32) for name, x in given.items()}
+            self.instance.run(given | results, hops)
+        if arrivals is not None:
+            inputs[PRESENT][0] = 0
+        return enhanced, sent

@@ -8,8 +8,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as failures
 
 from se_core.compiler.signature import check_signature
 from se_core.errors import UserError
-from se_core.model_file import FLOOR, SAMPLES, ModelInfo
-from se_core.runtime.engine import Samples, output_for
+from se_core.model_file import FLOOR, PRESENT, RECEIVED, SAMPLES, ModelInfo
+from se_core.runtime.engine import Arrivals, Samples, output_for, sent_for
 
 LOAD_FAILURES = (
     failures.Fail,
@@ -55,17 +55,28 @@ class OnnxSession:
     def __init__(self, engine: OnnxEngine, floor: float) -> None:
         self.graph = engine.graph
         self.info = engine.info
-        states = self.graph.get_inputs()[2:]
-        self.state_names = [state.name for state in states]
-        self.feeds = {state.name: np.zeros(state.shape, np.float32) for state in states}
-        self.feeds[FLOOR] = np.array([floor], np.float32)
+        inputs = self.graph.get_inputs()
+        self.state_names = [value.name for value in inputs[4 if self.info.receives else 2 :]]
+        self.feeds = {value.name: np.zeros(value.shape, np.float32) for value in inputs}
+        self.feeds[FLOOR][:] = floor
 
     def run(self, samples: Samples) -> Samples:
-        hop = self.info.hop
+        return self.exchange(samples, None)[0]
+
+    def exchange(self, samples: Samples, arrivals: Arrivals | None) -> tuple[Samples, Samples]:
+        hop, feeds = self.info.hop, self.feeds
         enhanced = output_for(samples, self.info)
-        for start in range(0, len(samples), hop):
-            self.feeds[SAMPLES] = samples[start : start + hop].reshape(hop, -1)
-            output, *state = self.graph.run(None, self.feeds)
-            self.feeds.update(zip(self.state_names, state, strict=True))
+        sent = sent_for(len(samples) // hop, arrivals, self.info)
+        for index, start in enumerate(range(0, len(samples), hop)):
+            feeds[SAMPLES] = samples[start : start + hop].reshape(hop, -1)
+            if arrivals is not None:
+                feeds[RECEIVED][:] = arrivals.values[index]
+                feeds[PRESENT][:] = arrivals.present[index]
+            output, *state = self.graph.run(None, feeds)
             enhanced[start : start + hop].flat[:] = output
-        return enhanced
+            if sent.size:
+                sent[index] = state.pop(0)
+            feeds.update(zip(self.state_names, state, strict=True))
+        if arrivals is not None:
+            feeds[PRESENT][:] = 0
+        return enhanced, sent

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
@@ -31,6 +32,17 @@ def output_channels(info: ModelInfo, channels: int, name: str) -> int:
     return len(info.outputs)
 
 
+@dataclass
+class Boosting:
+    """How many of a stream's frames had the server's help."""
+
+    frames: int = 0
+    boosted: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.boosted:,} of {self.frames:,} frames were boosted"
+
+
 class Stream:
     """One signal on its way through a model. Get one from `Enhancer.stream`.
 
@@ -39,6 +51,7 @@ class Stream:
 
     rate: int
     latency: float  # seconds; after n samples in, at least n - latency * rate have come out
+    boosting: Boosting | None = None  # with a server; it counts on across `flush` and `reset`
 
     def __init__(self, engine: Engine, rate: int, floor: float, linked: bool) -> None:
         if not isinstance(rate, int | float | np.number) or rate % 1 != 0:
@@ -59,7 +72,7 @@ class Stream:
         self._held: list[Samples] = []  # blocks that the runner has not seen yet
         self._shortfall = 1  # samples that it needs beyond those before it has any output
         self._direct_shape: tuple[int, ...] | None = None
-        self._direct_run: Callable[[Samples], Samples]
+        self._direct_run: Callable[[Samples], Samples] = np.copy  # lets go of the last session
 
     def process(self, block: ArrayLike) -> Samples:
         """Take floats, (samples,) or (samples, channels), and return the samples that are ready."""
@@ -71,7 +84,7 @@ class Stream:
             and block.flags.c_contiguous
         ):
             return self._direct_run(block)
-        return self._process_buffered(_as_audio(block))
+        return self._process_buffered(as_audio(block))
 
     def flush(self) -> Samples:
         """End the signal and return its last samples. The next block begins a new signal."""
@@ -118,7 +131,7 @@ class Stream:
         return self._runner
 
 
-def _as_audio(block: ArrayLike) -> Samples:
+def as_audio(block: ArrayLike) -> Samples:
     audio = np.asarray(block)
     if audio.dtype.kind != "f":
         raise UserError(

@@ -53,9 +53,9 @@ def test_the_table_without_a_peer(bench):
 
 
 def test_a_peer_that_the_compiler_cannot_take_is_still_timed(bench, tmp_path):
-    table = bench("--peer", write_peer(tmp_path / "peer.onnx", "Erf"))
+    table = bench("--peer", write_peer(tmp_path / "peer.onnx", "Cos"))
     assert "Peer on ONNX Runtime" in table
-    assert "not compiled. The compiler does not support Erf" in table
+    assert "not compiled. The compiler does not support Cos" in table
 
 
 def test_a_peer_that_does_not_stream(bench, tmp_path):

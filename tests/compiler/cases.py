@@ -200,6 +200,11 @@ def quantise_and_back(b):
     return b.node("DequantizeLinear", steps, scale, *zero_point, axis=axis)
 
 
+def gelu(b):
+    b.opset = 20
+    return [plain("Gelu", 1, b, approximate=form) for form in ("none", "tanh")]
+
+
 def plain(operator, count, b, **attributes):
     return b.node(operator, *operands(b, count), **attributes)
 
@@ -208,7 +213,7 @@ def of_positive(operator, b):
     return b.node(operator, positive(b, b.input(b.shape())))
 
 
-UNARY = ["Abs", "Exp", "Identity", "Neg", "Relu", "Sigmoid", "Softplus", "Tanh"]
+UNARY = ["Abs", "Erf", "Exp", "Identity", "Neg", "Relu", "Sigmoid", "Softplus", "Tanh"]
 COMPARISONS = ["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"]
 REDUCTIONS = ["ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"]
 
@@ -232,6 +237,7 @@ CASES = {
     "Expand": lambda b: b.node("Expand", b.input([b.integer(1, 9), 1]), [2, 1, b.integer(1, 9)]),
     "Flatten": lambda b: b.node("Flatten", b.input(b.shape(3)), axis=b.integer(0, 3)),
     "Gather": gather,
+    "Gelu": gelu,
     "Gemm": gemm,
     "LayerNormalization": layer_norm,
     "MatMul": matmul,
@@ -243,6 +249,7 @@ CASES = {
     "Reshape": lambda b: b.node("Reshape", b.input(b.shape(3)), [0, -1]),
     "ScatterND": scatter,
     "Shape": constant_makers,
+    "Sign": lambda b: [plain("Sign", 1, b), b.node("Sign", plain("Relu", 1, b))],
     "Slice": slicing,
     "Softmax": softmax,
     "Split": split,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import erf
 
 from tests.compiler.graphs import Builder, compile_instance
 
@@ -16,6 +17,7 @@ FUNCTIONS = {
     "Log": (np.log, POSITIVE, 4e-7, 0),
     "Sqrt": (np.sqrt, POSITIVE, 2e-7, 0),
     "Tanh": (np.tanh, WIDE, 5e-7, 0),
+    "Erf": (erf, WIDE, 5e-7, 0),
     "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), WIDE, 0, 3e-7),
     "Softplus": (lambda x: np.logaddexp(0, x), WIDE, 3e-7, 3e-7),
     "Elu": (lambda x: np.where(x < 0, np.expm1(x), x), WIDE, 0, 2e-7),

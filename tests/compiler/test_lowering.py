@@ -17,9 +17,9 @@ def test_a_supported_graph_has_no_refusals():
 
 def test_every_unknown_operator_is_named_with_its_node():
     b = Builder(0)
-    b.output(b.node("Sin", b.node("Tanh", b.node("Erf", b.input([3]), name="encoder/Erf_1"))))
-    assert unsupported_nodes(b.model()) == ["Erf (node 'encoder/Erf_1')", "Sin (node 'Sin_2_0')"]
-    with pytest.raises(UserError, match=r"does not support Erf \(node 'encoder/Erf_1'\), Sin"):
+    b.output(b.node("Sin", b.node("Tanh", b.node("Cos", b.input([3]), name="encoder/Cos_1"))))
+    assert unsupported_nodes(b.model()) == ["Cos (node 'encoder/Cos_1')", "Sin (node 'Sin_2_0')"]
+    with pytest.raises(UserError, match=r"does not support Cos \(node 'encoder/Cos_1'\), Sin"):
         compile_graph(b.model(), {}, lanes=4)
 
 

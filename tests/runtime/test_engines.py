@@ -164,11 +164,11 @@ def test_cc_may_hold_a_launcher_and_options(gate, monkeypatch):
 def test_an_operator_that_the_compiler_lacks(gate, capsys):
     model = onnx.load(gate)
     model.graph.node[-1].output[0] = "linear"
-    model.graph.node.append(onnx.helper.make_node("Erf", ["linear"], ["enhanced"], name="bend"))
+    model.graph.node.append(onnx.helper.make_node("Cos", ["linear"], ["enhanced"], name="bend"))
     onnx.save(model, gate)
     assert load_engine(gate).name == "onnx"
-    assert "Erf (node 'bend')" in capsys.readouterr().err
-    with pytest.raises(UserError, match="Erf"):
+    assert "Cos (node 'bend')" in capsys.readouterr().err
+    with pytest.raises(UserError, match="Cos"):
         load_engine(gate, "native")
 
 

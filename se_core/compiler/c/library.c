@@ -28,13 +28,23 @@ void hop(float *memory)
     set_float_mode(callers);
 }
 
-void run(float *memory, const float *input, float *output, size_t hops)
+static const struct { size_t start, size; } inputs[] = {$inputs}, outputs[] = {$outputs};
+
+/* Many steps. `from` and `to` have an array for each input and output, with a row for each hop.
+   Where one is NULL, that part of the memory is left alone. */
+void run(float *memory, const float *const *from, float *const *to, size_t hops)
 {
     float_mode callers = enter_float_mode();
     for (size_t hop = 0; hop < hops; hop++) {
-        memcpy(memory + $input_start, input + hop * $input_size, $input_size * sizeof(float));
+        for (size_t i = 0; i < sizeof inputs / sizeof *inputs; i++)
+            if (from[i])
+                memcpy(memory + inputs[i].start, from[i] + hop * inputs[i].size,
+                       inputs[i].size * sizeof(float));
         step(memory);
-        memcpy(output + hop * $output_size, memory + $output_start, $output_size * sizeof(float));
+        for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
+            if (to[i])
+                memcpy(to[i] + hop * outputs[i].size, memory + outputs[i].start,
+                       outputs[i].size * sizeof(float));
     }
     set_float_mode(callers);
 }

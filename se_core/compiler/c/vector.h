@@ -146,6 +146,16 @@ POLYNOMIAL vec v_tanh(vec x)
     return x * (above + 1.0f) / (below + 1.0f);
 }
 
+/* Likewise. */
+POLYNOMIAL vec v_erf(vec x)
+{
+    x = v_min(splat(3.92f), v_max(splat(-3.92f), x));
+    vec s = x * x;
+    vec above = (((s * 2.05007807e-6f + 2.84884375e-4f) * s + 0.00376568228f) * s + 0.0527489252f) * s;
+    vec below = (((s * 3.80917061e-5f + 0.00116255169f) * s + 0.0149693472f) * s + 0.114109734f) * s;
+    return x * ((above + 0.190407964f) * s + 1.12837915f) / ((below + 0.502077405f) * s + 1.0f);
+}
+
 /* The floor keeps a rounding error from making the result negative. */
 INLINE vec v_sigmoid(vec x) { return v_max(splat(0.0f), v_tanh(x * 0.5f) * 0.5f + 0.5f); }
 INLINE vec v_elu(vec x, vec alpha) { return CHOOSE(x < splat(0.0f), alpha * (v_exp(x) - 1.0f), x); }

@@ -13,6 +13,7 @@ FORMULAS = {
     "And": "{0} * {1}",
     "Div": "{0} / {1}",
     "Equal": "v_equal({0}, {1})",
+    "Erf": "v_erf({0})",
     "Exp": "v_exp({0})",
     "Greater": "v_less({1}, {0})",
     "GreaterOrEqual": "v_less({1}, {0}) + v_equal({0}, {1})",
@@ -29,6 +30,7 @@ FORMULAS = {
     "Reciprocal": "splat(1.0f) / {0}",
     "Relu": "v_max(splat(0.0f), {0})",
     "Sigmoid": "v_sigmoid({0})",
+    "Sign": "v_less(splat(0.0f), {0}) - v_less({0}, splat(0.0f))",
     "Softplus": "v_softplus({0})",
     "Sqrt": "v_sqrt({0})",
     "Sub": "{0} - {1}",
@@ -48,6 +50,14 @@ def leaky_relu(call: Call) -> Tensor:
 
 def elu(call: Call) -> Tensor:
     return call.graph.compute("v_elu({0}, {1})", call.inputs[0], call.attribute("alpha", 1.0))
+
+
+def gelu(call: Call) -> Tensor:
+    if call.attribute("approximate", "none") == "tanh":
+        step = "v_tanh({0} * (splat(0.797884561f) + 0.0356774081f * {0} * {0}))"
+    else:
+        step = "v_erf({0} * 0.707106781f)"
+    return call.graph.compute(f"{{0}} * (0.5f + 0.5f * {step})", call.inputs[0])
 
 
 def clip(call: Call) -> Tensor:
@@ -89,6 +99,7 @@ OPERATORS: dict[str, Operator] = {
     "BatchNormalization": batch_norm,
     "Clip": clip,
     "Elu": elu,
+    "Gelu": gelu,
     "LeakyRelu": leaky_relu,
     "Pow": power,
 }

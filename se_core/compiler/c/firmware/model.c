@@ -43,20 +43,27 @@ int ${prefix}_set_limit_db(${prefix}_state *state, float db)
     return 0;
 }
 
+static void run_hop(float *memory)
+{
+    step(memory);
+#if ${PREFIX}_RECEIVED
+    memory[PRESENT] = 0.0f;
+#endif
+}
+
 void ${prefix}_process(${prefix}_state *state, const float *input, float *output)
 {
     float_mode callers = enter_float_mode();
     memcpy(state->memory + SAMPLES, input, INPUT_SIZE * sizeof *input);
-    step(state->memory);
+    run_hop(state->memory);
     memcpy(output, state->memory + ENHANCED, OUTPUT_SIZE * sizeof *output);
     set_float_mode(callers);
 }
 
-static int16_t to_pcm16(float sample)
+static int16_t to_integer(float scaled, float lowest, float highest)
 {
-    float scaled = sample * 32768.0f;
-    scaled = scaled < 32767.0f ? scaled : 32767.0f;
-    scaled = scaled > -32768.0f ? scaled : -32768.0f;
+    scaled = scaled < highest ? scaled : highest;
+    scaled = scaled > lowest ? scaled : lowest;
     return (int16_t)(scaled + (scaled < 0.0f ? -0.5f : 0.5f));
 }
 
@@ -65,8 +72,26 @@ void ${prefix}_process_pcm16(${prefix}_state *state, const int16_t *input, int16
     float_mode callers = enter_float_mode();
     for (int i = 0; i < INPUT_SIZE; i++)
         state->memory[SAMPLES + i] = input[i] * (1.0f / 32768.0f);
-    step(state->memory);
+    run_hop(state->memory);
     for (int i = 0; i < OUTPUT_SIZE; i++)
-        output[i] = to_pcm16(state->memory[ENHANCED + i]);
+        output[i] = to_integer(state->memory[ENHANCED + i] * 32768.0f, -32768.0f, 32767.0f);
     set_float_mode(callers);
 }
+
+#if ${PREFIX}_RECEIVED
+void ${prefix}_receive(${prefix}_state *state, const $received_type *values)
+{
+    for (int i = 0; i < ${PREFIX}_RECEIVED; i++)
+        state->memory[RECEIVED + i] = values[i] * (1.0f / (1L << ($received_bits - 1)));
+    state->memory[PRESENT] = 1.0f;
+}
+#endif
+
+#if ${PREFIX}_SENT
+void ${prefix}_send(const ${prefix}_state *state, $sent_type *values)
+{
+    const float scale = 1L << ($sent_bits - 1);
+    for (int i = 0; i < ${PREFIX}_SENT; i++)
+        values[i] = ($sent_type)to_integer(state->memory[SENT + i] * scale, 1 - scale, scale - 1);
+}
+#endif

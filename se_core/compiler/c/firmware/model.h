@@ -17,6 +17,8 @@ extern "C" {
 #define ${PREFIX}_DELAY $delay /* samples by which the output lags the input */
 #define ${PREFIX}_INPUTS $inputs /* channels */
 #define ${PREFIX}_OUTPUTS $outputs
+#define ${PREFIX}_RECEIVED $received /* values from a partner, such as the other ear, for each hop */
+#define ${PREFIX}_SENT $sent /* values for a partner */
 
 /* Any alignment works. On a processor with vectors, 32 bytes is fastest. */
 typedef struct {
@@ -42,6 +44,19 @@ void ${prefix}_process(${prefix}_state *state, const float *input, float *output
 
 /* The same for 16-bit PCM. The output is rounded, and clips at full scale. */
 void ${prefix}_process_pcm16(${prefix}_state *state, const int16_t *input, int16_t *output);
+
+#if ${PREFIX}_RECEIVED
+#define ${PREFIX}_LINK_DELAY $link_delay /* hops */
+
+/* Give the next hop what the partner sent ${PREFIX}_LINK_DELAY hops before it, as integers of
+   $received_bits bits. If nothing has arrived, leave this call out, and that hop goes on alone. */
+void ${prefix}_receive(${prefix}_state *state, const $received_type *values);
+#endif
+
+#if ${PREFIX}_SENT
+/* What the last hop has for the partner, as integers of $sent_bits bits. */
+void ${prefix}_send(const ${prefix}_state *state, $sent_type *values);
+#endif
 
 /* Returns 0 if this build gives the stored results of ONNX Runtime, and -1 if not. It uses
    `state` and leaves it as after init. Link ${prefix}_self_test.c for it. */

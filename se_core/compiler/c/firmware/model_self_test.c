@@ -14,6 +14,12 @@ static const float inputs[HOPS * INPUT_SIZE] = {
 $inputs
 };
 
+#if ${PREFIX}_RECEIVED
+static const $received_type received[HOPS * ${PREFIX}_RECEIVED] = {
+$codes
+};
+#endif
+
 static const float expected[HOPS * OUTPUT_SIZE] = {
 $expected
 };
@@ -25,6 +31,10 @@ int ${prefix}_self_test(${prefix}_state *state)
     ${prefix}_init(state);
     ${prefix}_set_limit_db(state, limit_db);
     for (int hop = 0; hop < HOPS; hop++) {
+#if ${PREFIX}_RECEIVED
+        if (hop >= $hops_alone)
+            ${prefix}_receive(state, received + hop * ${PREFIX}_RECEIVED);
+#endif
         ${prefix}_process(state, inputs + hop * INPUT_SIZE, output);
         for (int i = 0; i < OUTPUT_SIZE; i++) {
             float error = output[i] - expected[hop * OUTPUT_SIZE + i];

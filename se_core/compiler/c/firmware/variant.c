@@ -1,4 +1,4 @@
 #if LANES == $lanes
-enum { SAMPLES = $samples, FLOOR = $floor, ENHANCED = $enhanced }; /* places in the memory */
+enum { $places }; /* places in the memory */
 
 $program#endif

@@ -1,0 +1,56 @@
+"""Models at the two ends of a link. An edge with its server's help is an engine like any other."""
+
+import weakref
+
+import numpy as np
+
+from se_core.link.client import Client, Remote
+from se_core.link.server import Limits, Server, Step
+from se_core.model_file import LOUDEST_SAMPLE
+from se_core.runtime.engine import Arrivals, PortEngine, PortSession, Samples
+from se_core.runtime.stream import Boosting
+
+
+def server_for(engine: PortEngine, limits: Limits) -> Server:
+    def start() -> Step:
+        session = engine.start(floor=0)
+        return lambda samples: session.exchange(samples, None)[1]
+
+    return Server(engine.info, start, limits)
+
+
+class BoostedEngine:
+    """For one stream, whose counts it keeps."""
+
+    def __init__(self, edge: PortEngine, remote: Remote, wait: bool) -> None:
+        self.name, self.info = edge.name, edge.info
+        self.boosting = Boosting()
+        self._edge, self._remote, self._wait = edge, remote, wait
+
+    def start(self, floor: float) -> "BoostedSession":
+        return BoostedSession(self._edge.start(floor), self._remote, self._wait, self.boosting)
+
+
+class BoostedSession:
+    def __init__(self, edge: PortSession, remote: Remote, wait: bool, boosting: Boosting) -> None:
+        self._edge, self._port, self._boosting = edge, remote.port, boosting
+        self._row_size = remote.uplink.size
+        self._frame = 0
+        self._client = Client(remote, live=not wait)
+        weakref.finalize(self, self._client.close)
+
+    def run(self, samples: Samples) -> Samples:
+        # The server hears what the edge hears, and the caller may reuse its own array.
+        rows = np.where(np.abs(samples) < LOUDEST_SAMPLE, samples, 0).reshape(-1, self._row_size)
+        self._client.send(self._frame, rows)
+        due = self._frame - self._port.delay
+        self._frame += len(rows)
+
+        values = np.zeros((len(rows), self._port.size), np.float32)
+        present = np.zeros((len(rows), 1), np.float32)
+        for hop, answer in enumerate(self._client.take(range(due, due + len(rows)))):
+            if answer is not None and np.isfinite(answer).all():
+                values[hop], present[hop] = answer, 1
+                self._boosting.boosted += 1
+        self._boosting.frames += len(rows)
+        return self._edge.exchange(samples, Arrivals(values, present))[0]

@@ -115,7 +115,8 @@ class MCWF(nn.Module):
         self, microphones: int, bins: int, loading: float = 1e-4, fusion: Fusion | None = None
     ) -> None:
         super().__init__()
-        self.smoothing = nn.Parameter(torch.full((2, 1, bins), FIRST_SMOOTHING))
+        self.noisy_smoothing = nn.Parameter(torch.full((bins,), FIRST_SMOOTHING))
+        self.cross_smoothing = nn.Parameter(torch.full((bins,), FIRST_SMOOTHING))
         self.whitening = Whitening(loading)
         self.cross_covariance = CrossCovariance()
         self.fusion = fusion
@@ -132,7 +133,9 @@ class MCWF(nn.Module):
         late: LateEstimate | None = None,
     ) -> Spectrum:
         """`inertia`, (batch, 2, frames, 1), is the paper's w for each of the two covariances."""
-        noisy_weight, weight = torch.sigmoid(self.smoothing * F.softplus(inertia)).chunk(2, 1)
+        noisy_inertia, cross_inertia = F.softplus(inertia).chunk(2, 1)
+        noisy_weight = torch.sigmoid(self.noisy_smoothing * noisy_inertia)
+        weight = torch.sigmoid(self.cross_smoothing * cross_inertia)
         term = cross_term(noisy, estimate, weight)
         if self.fusion and late:
             term = self.fusion(term, estimate, late, weight, state)

@@ -68,7 +68,7 @@ class Steering(nn.Module):
         self.filters = nn.Buffer(filters.flatten(1), persistent=False)
 
         self.evidence = RunningMean(keep=0.993)
-        self.log_sharpness = nn.Parameter(torch.tensor(4.0))
+        self.log_sharpness = nn.Parameter(torch.tensor(3.5))
 
     def forward(self, noisy: Spectrum, weights: Tensor, state: State) -> Spectrum:
         """The beams, followed by the microphones aligned so that the talker is in phase in all.
@@ -79,9 +79,8 @@ class Steering(nn.Module):
         chosen = chosen.unflatten(-1, (-1, noisy.real.shape[-1])).transpose(1, 2)
         by_filter = (part.split(self.microphones, 1) for part in chosen.chunk(2, 1))
         *beams, wave = (Spectrum(*parts) for parts in zip(*by_filter, strict=True))
-        return join(
-            *(hermitian.inner(beam, noisy) for beam in beams), noisy.times(wave.conjugate())
-        )
+        aligned = noisy.times(wave.conjugate())
+        return join(*(hermitian.inner(beam, noisy) for beam in beams), aligned)
 
     def locate(self, noisy: Spectrum, weights: Tensor, state: State) -> Tensor:
         """The probability of each direction, (batch, frames, DIRECTIONS)."""

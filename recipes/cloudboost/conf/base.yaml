@@ -31,6 +31,7 @@ train:
       fusion: corrected
       delay: 8
       relative: true
+      loading: 1.0e-5
     server: ${server.model}
     outages: true
   loss:

@@ -48,6 +48,7 @@ train:
     edge:
       fusion: paper
       relative: false
+      loading: 1.0e-4
     outages: false
   steps: 250000  # 100 times 80,000 clips
   batch: 32

@@ -32,7 +32,8 @@ def resampled(audio: Signal, rate: int, new_rate: int) -> Signal:
 
 
 def at_rate(rate: int, case: Case) -> Case:
-    return Case(*(resampled(x, case.rate, rate) for x in case[:2]), rate)
+    clean, noisy = (resampled(x, case.rate, rate) for x in (case.clean, case.noisy))
+    return Case(clean, noisy, rate)
 
 
 def at_snr(snr_db: float, case: Case) -> Case:

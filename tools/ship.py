@@ -36,7 +36,7 @@ def ship(model: Path, name: str, test: Path) -> None:
         _copy_as(model, folder / "model.onnx", name)
         ear = model.with_name(model.name.replace("model", "ear"))
         if ear != model and ear.exists():
-            _copy_as(ear, folder / "ear.onnx", f"{name}/ear")
+            _copy_as(ear, folder / "ear.onnx", f"{name}-ear")
         shutil.copyfile(_find_weights(exp, info), folder / "weights.safetensors")
 
         scores["costs"] = {name: costs(folder / "model.onnx")}

@@ -5,6 +5,7 @@ python tools/write_tables.py [PAGE ...]
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -114,9 +115,9 @@ def markdown(headings: list[str], rows: dict[str, list[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def table(
-    folder: Path, columns: list[str], rows: Json, ears: bool = False, intervals: bool = False
-) -> str:
+def table(folder: Path, columns: list[str], rows: Json, show: Sequence[str] = ()) -> str:
+    ears, intervals = "ears" in show, "intervals" in show
+
     def cells(source: str | list[str]) -> list[str]:
         if isinstance(source, list):  # someone else's figures, as they were printed
             return source + [""] * (len(columns) - len(source))
@@ -132,8 +133,7 @@ def filled_in(page: Path) -> str:
     def fill(found: re.Match[str]) -> str:
         # This loader leaves 0.850 as it is written.
         request = yaml.load(found[1], yaml.BaseLoader)
-        options = dict.fromkeys(request.pop("show", []), True)
-        body = table(page.parent, **request, **options)
+        body = table(page.parent, **request)
         return f"<!-- table\n{found[1]}-->\n{body}<!-- /table -->"
 
     return TABLE.sub(fill, page.read_text(encoding="utf-8"))

@@ -73,3 +73,14 @@ def test_recurrent_layers(on_gpu, kind, arguments, quantised):
 )
 def test_grouped_convolutions(on_gpu, layer, shape):
     assert_same_training(on_gpu, layer, torch.randn(shape), lambda layer, x: [layer(x)])
+
+
+@pytest.mark.parametrize("shape", [(7, 1), (2, 1, 7, 1), (3, 7, 50)])
+def test_the_first_order_recursion(on_gpu, shape):
+    from se_core.training.gpu import smoothing
+
+    torch.manual_seed(0)
+    tensors = [torch.rand(shape), torch.randn(2, 3, 7, 50), torch.randn(2, 3, 1, 50)]
+    for name, count in (("recur", 3), ("recur_backwards", 2)):
+        found = getattr(smoothing, name)(*(tensor.to(DEVICE) for tensor in tensors[:count]))
+        torch.testing.assert_close(found.cpu(), getattr(torch.ops.se_core, name)(*tensors[:count]))

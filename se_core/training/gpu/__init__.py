@@ -7,7 +7,9 @@ from torch import nn
 
 from se_core.layers import GRU, LSTM, GroupedGRU, GroupedLSTM
 from se_core.layers.quantised import QuantisedGRU, QuantisedLSTM
-from se_core.training.gpu import convolution, recurrent
+from se_core.training.gpu import convolution, recurrent, smoothing
+
+__all__ = ["ON_GPU", "smoothing"]
 
 ON_GPU: dict[type[nn.Module], type[nn.Module]] = {
     GRU: recurrent.GpuGRU,

@@ -1,7 +1,8 @@
-"""Triton kernels that run a GRU or an LSTM from silence over all frames in one launch.
+"""Triton kernels that run a recurrence over all frames in one launch.
 
-A program takes `ROWS` sequences of one group and keeps their state and the group's weights on the
-chip. Tensors are contiguous, with these shapes:
+For a GRU or an LSTM, a program takes `ROWS` sequences of one group, from silence, and keeps their
+state and the group's weights on the chip.
+Tensors are contiguous, with these shapes:
 
     direct            (groups, sequences, frames, gates * size), the input's part of every sum
     weight, bias      (groups, gates * size, size) and (groups, gates * size), the recurrent part
@@ -186,3 +187,33 @@ def backward(
             tl.store(direct_grad + at_sums + gate * SIZE, of_direct[gate], mask)
             tl.store(recurrent_grad + at_sums + gate * SIZE, of_recurrent[gate], mask)
             grad += _back_through(of_recurrent[gate], gates[gate])
+
+
+@triton.jit
+def scan(
+    keep,
+    keep_rows,
+    new,
+    before,
+    result,
+    lanes,
+    frames,
+    bins,
+    keep_bins,
+    BACKWARDS: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
+    """The first-order recursion on (rows, frames, bins). A lane is one bin of one row."""
+    lane = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    mask = lane < lanes
+    row, column = (lane // bins).to(tl.int64), lane % bins
+    keep += tl.load(keep_rows + row, mask, other=0) * frames * keep_bins + column % keep_bins
+    start = row * frames * bins + column
+    y = _load(before + lane, mask)
+    for step in tl.range(frames, num_stages=8):
+        t = frames - 1 - step if BACKWARDS else step
+        factor, term = _load(keep + t * keep_bins, mask), _load(new + start + t * bins, mask)
+        y = y + term if BACKWARDS else factor * y + term
+        tl.store(result + start + t * bins, y, mask)
+        if BACKWARDS:
+            y *= factor

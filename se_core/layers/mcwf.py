@@ -19,20 +19,20 @@ from se_core.layers.state import State
 FIRST_SMOOTHING = -5.6  # a new frame then weighs 0.02
 
 
-class Whitening(nn.Module):
-    """cov(Y, Y)^-1 Y. `weight` is the share of the newest frame in the covariance."""
+class Covariance(nn.Module):
+    """cov(Y, Y), packed and loaded. `weight` is the share of the newest frame."""
 
     def __init__(self, loading: float) -> None:
         super().__init__()
         self.loading = loading
         self.recursion = Recursion()
 
-    def forward(self, noisy: Spectrum, weight: Tensor, state: State) -> Spectrum:
+    def forward(self, noisy: Spectrum, weight: Tensor, state: State) -> Tensor:
         weight = weight[:, None]
         covariance = self.recursion(1 - weight, weight * hermitian.outer(noisy), state)
         # The covariance is singular at the start, in silence and with a dead microphone.
         amount = self.loading / noisy.real.shape[1] * hermitian.trace(covariance) + POWER_FLOOR
-        return hermitian.solve(hermitian.loaded(covariance, amount), noisy)
+        return hermitian.loaded(covariance, amount)
 
 
 def cross_term(noisy: Spectrum, estimate: Spectrum, weight: Tensor) -> Spectrum:
@@ -117,7 +117,7 @@ class MCWF(nn.Module):
         super().__init__()
         self.noisy_smoothing = nn.Parameter(torch.full((bins,), FIRST_SMOOTHING))
         self.cross_smoothing = nn.Parameter(torch.full((bins,), FIRST_SMOOTHING))
-        self.whitening = Whitening(loading)
+        self.covariance = Covariance(loading)
         self.cross_covariance = CrossCovariance()
         self.fusion = fusion
         # A convention that fits the paper's totals, and no count of what runs here.
@@ -139,5 +139,5 @@ class MCWF(nn.Module):
         term = cross_term(noisy, estimate, weight)
         if self.fusion and late:
             term = self.fusion(term, estimate, late, weight, state)
-        cross_covariance = self.cross_covariance(term, weight, state)
-        return hermitian.inner(cross_covariance, self.whitening(noisy, noisy_weight, state))
+        whitened = hermitian.solve(self.covariance(noisy, noisy_weight, state), noisy)
+        return hermitian.inner(self.cross_covariance(term, weight, state), whitened)

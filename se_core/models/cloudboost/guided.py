@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from se_core.layers import Spectrum, State, hermitian
-from se_core.layers.mcwf import CrossCovariance, Whitening, cross_term
+from se_core.layers.mcwf import Covariance, CrossCovariance, cross_term
 from se_core.layers.relative import (
     Contrasts,
     against_first,
@@ -115,7 +115,7 @@ class GuidedSpatialNet(ServerNetwork):
         super().__init__(
             microphones, BANDS, layers, channels, hidden, squeezed, along_time, time_convolutions
         )
-        self.whitening = Whitening(LOADING)
+        self.covariance = Covariance(LOADING)
         self.contrasts = Contrasts()
         self.surroundings = nn.ModuleList(Surroundings() for _ in range(3))
 
@@ -134,7 +134,7 @@ class GuidedSpatialNet(ServerNetwork):
     def forward(self, noisy: Spectrum, state: State) -> Estimate:
         level = bin_level(noisy)
         weight = torch.full_like(level[..., :1], NEW_FRAME_WEIGHT)
-        whitened = self.whitening(noisy, weight, state)
+        whitened = hermitian.solve(self.covariance(noisy, weight, state), noisy)
         # Large where a frame comes from a direction that has been quiet, as at an onset.
         novelty = (
             0.5 * (hermitian.inner(noisy, whitened).real.abs() / len(self.inputs) + FAINT).log()

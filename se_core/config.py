@@ -69,7 +69,7 @@ class SceneConfig:
     positions: int = 3  # stored in each room for noises, and as many for other talkers
     most_noises: int = 10  # in the clips with several, which are `mixing.second_noise_share`
     speech_shaped_share: float = 0.05  # clips whose first noise has the spectrum of speech
-    uncorrelated_share: float = 0.04  # clips whose noise differs at each microphone, like wind
+    uncorrelated_share: float = 0.07  # clips whose noise differs at each microphone, like wind
     talkers_share: float = 0.5  # clips with other talkers
     talkers: tuple[int, int] = (8, 16)  # how many those are
     sir_db: tuple[float, float] = (5, 10)  # the target's level over theirs

@@ -17,7 +17,7 @@ from se_core.data.scenes.shoebox import LEAD_IN, LONGEST_RESPONSE, added, cut_or
 from se_core.runtime.engine import Samples
 
 DIRECT, TARGET, OTHERS = 0, 1, 2
-MOST_DIRECTIVITY_DB = 5
+MOST_DIRECTIVITY_DB = 8
 ONSET = 0.3  # of the peak, which in a measured room may be a reflection
 
 

@@ -10,13 +10,14 @@ from se_core.config import DataConfig
 from se_core.data.pair_folders import Pair
 from se_core.data.pieces import FULL_SCALE
 from se_core.data.pool import Pool
-from se_core.data.scenes import held_out
-from se_core.data.scenes.held_out import Conditions, Dry
+from se_core.data.scenes.conditions import Conditions, sets_for
+from se_core.data.scenes.rendering import Dry, render, speech_shaped
 from se_core.data.shards import Index, Store
 from se_core.data.splits import SPLITS
 from se_core.model_file import RATE
 
 POOL_HOURS, CLIPS_IN_WINDOW = 0.5, 10
+SPEECH_SHAPERS = 5  # talkers whose joint spectrum a speech-shaped noise has
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,12 @@ class HeldOutScenes:
     def more_tests(self) -> list[str]:
         """The names of the sets beside "test". One in measured rooms needs such rooms."""
         has_rooms = bool(self.index.select("measured", "test"))
-        sets = held_out.sets_for(self.config.scene).items()
+        sets = sets_for(self.config.scene).items()
         return [name for name, one in sets if name != "test" and (has_rooms or not one.is_measured)]
 
     def pairs(self, name: str, split: str, count: int) -> Iterator[Pair]:
         """Clean and noisy. Each depends only on its number, the corpus and the seed."""
-        sets = held_out.sets_for(self.config.scene)
-        conditions = sets[name]
+        conditions = sets_for(self.config.scene)[name]
         speech, noise = (
             Pool(self.store, self.index.select(kind, split), POOL_HOURS, 1, self.config.seed)
             for kind in ("speech", "noise")
@@ -49,7 +49,7 @@ class HeldOutScenes:
                 pool.move_to(number // CLIPS_IN_WINDOW)
             dry = self._draw(conditions, number, speech, noise, rng)
             room = np.float32(1 / FULL_SCALE) * rooms[number % len(rooms)] if rooms else None
-            return delayed(held_out.render)(conditions, number, dry, room, rng)
+            return delayed(render)(conditions, number, dry, room, rng)
 
         parallel = Parallel(self.config.workers or -1, return_as="generator", max_nbytes=None)
         yield from parallel(map(job, range(count)))
@@ -66,9 +66,9 @@ class HeldOutScenes:
         talkers = int(rng.integers(*scene.talkers, endpoint=True))
         talkers *= rng.random() < scene.talkers_share
         voices = speech.excerpts(rng, 1 + talkers, length).numpy()
-        if held_out.is_speech_shaped(conditions, number):
-            shapers = speech.excerpts(rng, held_out.SPEECH_SHAPERS, length).numpy()
-            noises = held_out.speech_shaped(shapers, rng)
+        if conditions.is_speech_shaped(number):
+            shapers = speech.excerpts(rng, SPEECH_SHAPERS, length).numpy()
+            noises = speech_shaped(shapers, rng)
         else:
             count = int(rng.integers(1, scene.most_noises, endpoint=True))
             noises = noise.excerpts(rng, count, length, loop=True).numpy()

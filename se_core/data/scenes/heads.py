@@ -28,7 +28,8 @@ FRONTS = slice(0, 4, 2)
 MIRRORED = [2, 3, 0, 1]
 TAPS = 128
 HERTZ = np.fft.rfftfreq(TAPS, 1 / RATE)
-DEEPEST_SHADOW = 0.7  # how much is added to a shadow in dB, as a share of it
+DEEPEST_SHADOW = 0.4  # how much is added to a shadow in dB, as a share of it
+NECK_DB = 2.7  # the most that a neck and shoulders add to one ear and take from the other
 RIPPLE_HERTZ = (0, 700, 1500, 2500, 4000, 6000, 8000)
 RIPPLE_DB = (0, 1, 2, 3, 4, 4, 4)  # outer ears and shoulders matter more at short wavelengths
 # The images all have one sign, so together they would boost rumble and offsets.
@@ -74,7 +75,7 @@ class Head:
 
         shifts = np.exp(-2j * math.pi * (fractions[..., None] * HERTZ / RATE).astype(np.float32))
         shifts *= (damping / distances)[..., None]
-        kernels = scipy.fft.irfft(self.spectra[self._nearest(images)] * shifts[:, :, None])
+        kernels = scipy.fft.irfft(self.spectra[self.nearest(images)] * shifts[:, :, None])
         kernels *= scipy.signal.windows.tukey(TAPS, 0.3).astype(np.float32)
         responses = np.zeros((len(sources), 4, int(starts.max()) + TAPS), np.float32)
         for source, image in np.ndindex(starts.shape):
@@ -83,14 +84,14 @@ class Head:
         return np.asarray(scipy.signal.lfilter(*HIGH_PASS, responses), np.float32)
 
     def diffuse_field(self) -> Complexes:
-        heard = self.spectra[self._nearest(all_around(400))].transpose(2, 1, 0)
+        heard = self.spectra[self.nearest(all_around(400))].transpose(2, 1, 0)
         covariance = heard @ heard.conj().transpose(0, 2, 1) / heard.shape[-1]
         below, above = np.divmod(TAIL_HERTZ / HERTZ[1], 1)
         rows, weights = below.astype(int), above[:, None, None]
         between = (1 - weights) * covariance[rows] + weights * covariance[rows + 1]
         return np.asarray(between, np.complex64)
 
-    def _nearest(self, vectors: Floats) -> np.ndarray:
+    def nearest(self, vectors: Floats) -> np.ndarray:
         products = vectors.astype(np.float32) @ self.directions.T.astype(np.float32)
         return np.asarray(products.argmax(axis=-1))
 
@@ -98,7 +99,9 @@ class Head:
         """Gains in dB. Measured heads shade the far ear more than a sphere does."""
         levels = 20 * np.log10(np.abs(self.spectra[:, FRONTS]) + 1e-9)
         shadow = np.clip(levels - levels.mean(axis=(0, 1)), -15, 15)
-        return np.repeat(rng.uniform(0, DEEPEST_SHADOW) * shadow, 2, axis=1)
+        sideways = np.tanh(2 * self.directions[:, 1, None, None]) * [[1], [-1]]
+        neck = rng.uniform(0, NECK_DB) * sideways * np.interp(HERTZ, [0, 500, 3000], [0, 1, 0.5])
+        return np.repeat(rng.uniform(0, DEEPEST_SHADOW) * shadow + neck, 2, axis=1)
 
     def _ripple(self, rng: np.random.Generator) -> Floats:
         """Gains in dB, smooth over direction and frequency, and mostly alike for both ears."""

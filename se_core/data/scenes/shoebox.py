@@ -106,7 +106,11 @@ def place_target(
 ) -> tuple[Room, Pose, Floats]:
     """A room, a pose and the target's position. The points `around` the pose fit in as well."""
     for _ in range(200):
-        room, distance = random_room(config, rng), rng.uniform(*config.target_distance)
+        room = random_room(config, rng)
+        # Spread evenly through space, as in the papers' rooms, a target is seldom near. In a
+        # realistic room every distance is equally likely.
+        power = 1 if room.rt60 else 3
+        distance = rng.uniform(*np.power(config.target_distance, power)) ** (1 / power)
         for _ in range(50):
             centre, other = random_points(room, config, rng, 2)
             pose = Pose(centre, rng.uniform(0, 2 * math.pi))

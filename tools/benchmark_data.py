@@ -14,7 +14,7 @@ import numpy as np
 import soundfile
 import typer
 
-from se_core.data.batches import Batches
+from se_core.data.batches import Batches, Pools
 from se_core.data.shards import Index, Store
 from se_core.model_file import RATE
 from se_core.runtime.audio import find_audio, read_audio
@@ -49,9 +49,8 @@ def run_stage(number: int, arguments: list[str]) -> tuple[float, float]:
 def loading_seconds(exp: Path, settings: list[str]) -> float:
     """What training waits for data in a step, with the change of window spread over its steps."""
     train = load_config(RECIPE, [], settings).train
-    batches = Batches(
-        Store(exp / "data/shards"), Index.read(exp / "data/index.json"), "train", train
-    )
+    store, index = Store(exp / "data/shards"), Index.read(exp / "data/index.json")
+    batches = Batches(Pools(store, index, "train", train))
     batches[0]
     start = time.thread_time()
     for step in range(train.window_steps, 2 * train.window_steps):

@@ -33,8 +33,11 @@ class Pairs(NamedTuple):
     noisy: Tensor
 
 
-class Batches(Dataset[Sources | Pairs]):
-    """Rank and ranks are plain values, because a spawned loader worker cannot look them up."""
+class Pools(dict[str, Pool]):
+    """A pool for each kind of audio that the split has.
+
+    Rank and ranks are plain values, because a spawned loader worker cannot look them up.
+    """
 
     def __init__(
         self,
@@ -47,22 +50,30 @@ class Batches(Dataset[Sources | Pairs]):
         device: torch.device | str = "cpu",
     ) -> None:
         self.config, self.rank, self.device = config, rank, device
-        self.length = round(config.clip_seconds * RATE)
-        self.pools = {}
-        for kind in ["pair"] if index.select("pair", split) else ["speech", "noise", "response"]:
+        kinds = dict.fromkeys(shard.kind for shard in index.shards if shard.split == split)
+        for kind in ["pair"] if "pair" in kinds else kinds:
             # Ranks never share speech. They may share noises and rooms, which are far fewer.
             share = (rank, ranks) if kind in ("pair", "speech") else (0, 1)
-            if shards := index.select(kind, split):
-                self.pools[kind] = Pool(
-                    store, shards, config.pool_hours, config.balance, config.seed, *share, device
-                )
+            shards = index.select(kind, split)
+            self[kind] = Pool(
+                store, shards, config.pool_hours, config.balance, config.seed, *share, device
+            )
 
-    def __getitem__(self, step: int) -> Sources | Pairs:
-        for pool in self.pools.values():
+    def for_step(self, step: int) -> tuple[np.random.Generator, list[int]]:
+        """Move to the step's window. Return a generator to draw with, and a seed to mix with."""
+        for pool in self.values():
             pool.move_to(step // self.config.window_steps)
         seed = [self.config.seed, self.rank, step]
-        rng = np.random.default_rng(seed)
-        mixing_seed = [*seed, 1]
+        return np.random.default_rng(seed), [*seed, 1]
+
+
+class Batches(Dataset[Sources | Pairs]):
+    def __init__(self, pools: Pools) -> None:
+        self.pools, self.config, self.device = pools, pools.config, pools.device
+        self.length = round(self.config.clip_seconds * RATE)
+
+    def __getitem__(self, step: int) -> Sources | Pairs:
+        rng, mixing_seed = self.pools.for_step(step)
         if "pair" in self.pools:
             pairs = self._excerpts("pair", rng, self.length)
             return Pairs(mixing_seed, pairs[..., 0], pairs[..., 1])

@@ -10,7 +10,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from se_core.config import DataConfig, MixingConfig, TrainConfig
-from se_core.data.batches import Batches
+from se_core.data.batches import Batches, Pools
 from se_core.data.mixing import mix
 from se_core.data.pair_folders import Pair, without_clipping, write_pair_folders
 from se_core.data.pieces import FULL_SCALE, Piece
@@ -30,7 +30,7 @@ def mixtures(
     numbers: range,
 ) -> Iterator[Pair]:
     """Each pair depends only on its number and the settings."""
-    batches = Batches(store, index, split, drawing)
+    batches = Batches(Pools(store, index, split, drawing))
     for number in numbers:
         clean, noisy = mix(batches[number], mixing)
         yield without_clipping(clean[0].numpy(), noisy[0].numpy())

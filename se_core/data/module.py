@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from se_core.config import DataConfig, TrainConfig
-from se_core.data.batches import Batches, Pairs, Sources
+from se_core.data.batches import Batches, Pairs, Pools, Sources
 from se_core.data.mixing import mix
 from se_core.data.pair_folders import SIDES
 from se_core.data.scenes.batches import SceneBatches, Scenes
@@ -48,9 +48,8 @@ class DataModule(lightning.LightningDataModule):
         self, rank: int, ranks: int, device: torch.device | str = "cpu"
     ) -> Batches | SceneBatches:
         store, index = open_store(self.data, self.folder), Index.read(self.folder / "index.json")
-        if self.data.scene.layout:
-            return SceneBatches(store, index, self.data.scene, self.train, rank, ranks, device)
-        return Batches(store, index, "train", self.train, rank, ranks, device)
+        pools = Pools(store, index, "train", self.train, rank, ranks, device)
+        return SceneBatches(pools, self.data.scene) if self.data.scene.layout else Batches(pools)
 
     def train_dataloader(self) -> DataLoader[Any]:
         trainer = self._trainer()

@@ -15,6 +15,7 @@ from se_core.data.corpora import Recording
 from se_core.data.pieces import hash_of_sound, read_channels, read_pieces
 from se_core.data.rooms import simulate_room
 from se_core.data.scenes import bank, measured
+from se_core.data.scenes.conditions import sets_for
 from se_core.data.shards import FORMAT_VERSION, Shard, Store
 from se_core.data.splits import SPLITS, shuffle_key
 from se_core.errors import UserError
@@ -82,11 +83,14 @@ def plan_scenes(
     scene: SceneConfig, count: int, responses: Sequence[Recording], seed: int
 ) -> Iterator[Job]:
     """`count` simulated rooms to train in, and a shard for each measured room."""
+    bank.simulate_scene(scene, (seed,))  # a bad SOFA file or too small a room shows at once
     for job in plan_rooms(count, seed):
         if job.split == "train":  # held-out clips each get a new room
             yield replace(job, kind="scene", scene=scene)
     for number, room in enumerate(measured.by_room(responses, scene)):
-        yield Job("measured", str(room[0].split), number, recordings=room, scene=scene)
+        split = str(room[0].split)
+        stored_as = scene if split == "train" else sets_for(scene)["measured"].scene
+        yield Job("measured", split, number, recordings=room, scene=stored_as)
 
 
 def unless_done(store: Store, identity: object, write: Callable[[], Receipt]) -> Receipt:

@@ -11,7 +11,7 @@ import webdataset
 
 from se_core.config import TrainConfig
 from se_core.data import sharding, shards
-from se_core.data.batches import Batches, Pairs
+from se_core.data.batches import Batches, Pairs, Pools
 from se_core.data.shards import Index, Store
 from se_core.errors import UserError
 from tests.corpus import hiss, run_stage, voice, write, write_corpus
@@ -158,7 +158,7 @@ def test_fixed_mixtures_replace_mixing_on_the_fly(corpus, tmp_path):
     run_stage(1, tmp_path, [*corpus, SMALL_SHARDS, "data.fixed_mixtures=9", "data.fixed_seconds=1"])
     store, index = opened(tmp_path)
     assert [shard.pieces for shard in index.select("pair", "train")] == [6, 3]
-    batches = Batches(store, index, "train", TrainConfig(batch=200, clip_seconds=1))
+    batches = Batches(Pools(store, index, "train", TrainConfig(batch=200, clip_seconds=1)))
     assert isinstance(batches[0], Pairs)
     assert len(batches[0].noisy.unique(dim=0)) == 9
 
@@ -174,7 +174,7 @@ def test_paired_folders_keep_their_pairs_aligned(tmp_path):
 
     store, index = opened(tmp_path / "exp")
     assert [shard.pieces for shard in index.shards] == [3, 1, 1]
-    batch = Batches(store, index, "train", TrainConfig(batch=4, clip_seconds=0.5))[0]
+    batch = Batches(Pools(store, index, "train", TrainConfig(batch=4, clip_seconds=0.5)))[0]
     # A third of the hiss's band is left at 16 kHz.
     assert (batch.noisy - batch.clean).std() == pytest.approx(0.05 / 3**0.5, rel=0.1)
     assert len(list((tmp_path / "exp/data/test/noisy").iterdir())) == 1

@@ -41,12 +41,13 @@ class Array:
 
     def diffuse_field(self) -> Complexes:
         waves = 2 * TAIL_HERTZ[:, None, None] * self._distances() / SPEED_OF_SOUND
-        return np.sinc(waves).astype(np.complex64)
+        return np.asarray(np.sinc(waves), np.complex64)
 
     def symmetries(self) -> list[list[int]]:
         """Orders of the microphones that amount to turning or mirroring the array."""
         numbers, distances = np.arange(len(self.positions)), self._distances()
-        orders = [np.roll(numbers, shift)[::way] for way in (1, -1) for shift in numbers]
+        turns = [np.roll(numbers, shift)[::way] for way in (1, -1) for shift in numbers]
+        orders = np.unique(turns, axis=0)  # sorted, so the first changes nothing
         heights = self.positions[:, 2]
         return [
             order.tolist()

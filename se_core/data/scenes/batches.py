@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from se_core.config import SceneConfig, TrainConfig
+from se_core.config import SceneConfig
+from se_core.data.batches import Pools
 from se_core.data.effects import NOISE_SPEEDS, SPEECH_SPEEDS, length_needed
 from se_core.data.pieces import FULL_SCALE
-from se_core.data.pool import Pool
 from se_core.data.scenes.bank import DIRECT, OTHERS, TARGET, rows_of
 from se_core.data.scenes.layouts import layout_of
-from se_core.data.shards import Index, Store
 from se_core.model_file import RATE
 
 
@@ -38,37 +37,18 @@ class Scenes(NamedTuple):
 
 
 class SceneBatches(Dataset[Scenes]):
-    def __init__(
-        self,
-        store: Store,
-        index: Index,
-        scene: SceneConfig,
-        config: TrainConfig,
-        rank: int = 0,
-        ranks: int = 1,
-        device: torch.device | str = "cpu",
-    ) -> None:
-        self.scene, self.config, self.rank, self.device = scene, config, rank, device
-        self.layout, self.length = layout_of(scene), round(config.clip_seconds * RATE)
-        self.pools = {}
-        for kind in ("speech", "noise", "scene", "measured"):
-            share = (rank, ranks) if kind == "speech" else (0, 1)
-            if shards := index.select(kind, "train"):
-                self.pools[kind] = Pool(
-                    store, shards, config.pool_hours, config.balance, config.seed, *share, device
-                )
+    def __init__(self, pools: Pools, scene: SceneConfig) -> None:
+        self.pools, self.config, self.scene = pools, pools.config, scene
+        self.layout, self.length = layout_of(scene), round(self.config.clip_seconds * RATE)
         # Turning each source on its own makes new places out of the stored ones.
         self.turns_apart = len(self.layout.symmetries) > 2 and not scene.apart_degrees
         places = scene.positions * (2 if self.turns_apart else 1)
         self.places = [1, min(scene.most_noises, places), min(scene.talkers[1], places)]
 
     def __getitem__(self, step: int) -> Scenes:
-        for pool in self.pools.values():
-            pool.move_to(step // self.config.window_steps)
-        seed = [self.config.seed, self.rank, step]
-        rng = np.random.default_rng(seed)
+        rng, mixing_seed = self.pools.for_step(step)
         rooms, rows = self._rooms(rng), self._rows(rng)
-        chosen = rooms.flatten(0, 1)[torch.from_numpy(rows).to(self.device, non_blocking=True)]
+        chosen = rooms.flatten(0, 1)[torch.from_numpy(rows).to(rooms.device, non_blocking=True)]
         direct, *responses = (chosen / FULL_SCALE).split([1, *self.places], dim=1)
 
         speech, noise = self.pools["speech"], self.pools["noise"]
@@ -78,7 +58,7 @@ class SceneBatches(Dataset[Scenes]):
             noise.excerpts(rng, noises, length_needed(self.length, NOISE_SPEEDS), loop=True),
             speech.excerpts(rng, talkers, self.length),
         ]
-        return Scenes([*seed, 1], self.length, direct, *map(Group, signals, responses))
+        return Scenes(mixing_seed, self.length, direct, *map(Group, signals, responses))
 
     def _rooms(self, rng: np.random.Generator) -> Tensor:
         """(batch, stored responses * microphones, samples), in 16 bits."""

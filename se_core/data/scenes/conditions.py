@@ -83,9 +83,7 @@ SETS = {
 
 def sets_for(own: SceneConfig) -> dict[str, Conditions]:
     kept = {name: getattr(own, name) for name in ("microphones", "sofa", "sofa_receivers")}
-    if own.layout == "array":
-        kept["positions"] = own.positions  # as measured rooms are stored
-    elif own.sofa:
+    if own.sofa:
         kept |= {"head_size": (1, 1), "head_variation": 0}
     sets = SETS[str(own.layout)]
     return {name: replace(one, scene=replace(one.scene, **kept)) for name, one in sets.items()}

@@ -56,7 +56,7 @@ def render(
     gains = _gain(rng.uniform(-1, 1, (layout.microphones, 1)) * scene.gain_error_db)
 
     def recorded(signals: Samples, responses: Samples) -> Floats:
-        return gains * heard(_at_one_level(signals), responses)
+        return np.asarray(gains * heard(_at_one_level(signals), responses))
 
     speech, noise = recorded(dry.target, paths.target), recorded(dry.noises, paths.noises)
     clean = recorded(dry.target, paths.direct) if layout.wants_direct else speech

@@ -13,7 +13,7 @@ from se_core.errors import UserError
 from se_core.model_file import RATE
 from se_core.runtime.engine import Samples
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complex64]
 
 SPEED_OF_SOUND = 343.0
@@ -67,7 +67,7 @@ class Pose:
 
 def turned(points: Floats, angle: float) -> Floats:
     cos, sin = math.cos(angle), math.sin(angle)
-    return points @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    return np.asarray(points @ [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
 
 def unit_vectors(azimuths: Any, elevations: Any = 0) -> Floats:

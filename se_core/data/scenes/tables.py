@@ -13,6 +13,7 @@ from se_core.data.scenes.shoebox import SPEED_OF_SOUND, Floats, all_around, unit
 from se_core.errors import UserError
 from se_core.runtime.engine import Samples
 
+MICROPHONES = ["left front", "left rear", "right front", "right rear"]
 ONSET_SECONDS = 0.001  # when the sound arrives, in every table
 TABLE_SECONDS = 0.005
 RADIUS = 0.0875  # of an average head
@@ -24,7 +25,7 @@ DIRECTIONS = np.concatenate([unit_vectors(np.arange(0, 360, 5)), all_around(800)
 @dataclass(frozen=True)
 class Table:
     directions: Floats  # (directions, 3) unit vectors towards the source
-    responses: Samples  # (directions, 4, taps): left front, left rear, right front, right rear
+    responses: Samples  # (directions, MICROPHONES, taps)
     rate: float
 
 
@@ -89,7 +90,7 @@ def read_sofa(path: Path, receivers: Sequence[int], modified: int) -> Table:
     directions = unit_vectors(places[:, 0], places[:, 1]) if is_spherical else places
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     table = Table(directions, _trimmed(responses[:, receivers], delays, rate), rate)
-    _check_sides(table, path)
+    _check_order(table, path)
     return table
 
 
@@ -105,13 +106,20 @@ def _trimmed(responses: Samples, delays: Floats, rate: float) -> Samples:
     return np.asarray(np.fft.irfft(spectra, length)[..., :taps] * fade)
 
 
-def _check_sides(table: Table, path: Path) -> None:
+def _check_order(table: Table, path: Path) -> None:
     """Receivers in the wrong order would train a model that no hearing aid fits."""
+    ahead, leftwards, _ = table.directions.T
     energy = (table.responses**2).sum(axis=-1)
-    from_left, from_right = table.directions[:, 1].argmax(), table.directions[:, 1].argmin()
-    sides = ["left" if louder else "right" for louder in energy[from_left] > energy[from_right]]
-    if sides != ["left", "left", "right", "right"]:
+    is_left = energy[leftwards.argmax()] > energy[leftwards.argmin()]
+    spectra = np.fft.rfft(table.responses[ahead.argmax()])
+    low = spectra[:, np.fft.rfftfreq(table.responses.shape[-1], 1 / table.rate) < 2000]
+    is_front = (low * low[[1, 0, 3, 2]].conj()).imag.sum(axis=1) > 0  # it leads its neighbour
+    found = [
+        f"{'left' if left else 'right'} {'front' if front else 'rear'}"
+        for left, front in zip(is_left, is_front, strict=True)
+    ]
+    if found != MICROPHONES:
         raise UserError(
-            f"The receivers chosen from {path} lie {', '.join(sides)}. Set "
-            "data.scene.sofa_receivers to its left front, left rear, right front and right rear."
+            f"The receivers chosen from {path} sound like {', '.join(found)}. "
+            f"Set data.scene.sofa_receivers to its {', '.join(MICROPHONES)}."
         )

@@ -1,4 +1,8 @@
-"""A loss on audible differences in loudness, built like PESQ's model of hearing (ITU-T P.862)."""
+"""A loss with two terms for what listeners notice.
+
+One is built like PESQ's model of hearing (ITU-T P.862) and one like STOI's (Taal et al.). So those
+two scores flatter a model trained with it, against one that was not.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -7,11 +11,13 @@ from torch import Tensor, nn
 from se_core.model_file import RATE
 from se_core.training.losses import Comparison, HybridLoss
 
+BINS = 257
 BANDS = 48
 BARKS = 21.3  # up to 8 kHz
 LISTENING_POWER = 2e9  # of a frame of speech, where 1 is just audible at 1 kHz
 LOUDNESS_EXPONENT = 0.23
 SYLLABLE_FRAMES = 20
+ENVELOPE_FRAMES = 24
 
 
 def _bark(hertz: Tensor) -> Tensor:
@@ -62,7 +68,7 @@ class Disturbance(nn.Module):
         return 0.1 * _over_time(symmetric * quietness) + 0.031 * _over_time(asymmetric * quietness)
 
     def _aligned(self, estimate: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Bring both to the listening level, and forgive slow changes of the estimate's gain."""
+        """Bring both to the listening level, and forgive each frame some error in its gain."""
         level = (target * self.speech_band).sum(-1, keepdim=True).mean(-2, keepdim=True)
         gain = LISTENING_POWER / (level + 1e-3)
         estimate, target = estimate * gain, target * gain
@@ -83,16 +89,51 @@ def _over_time(disturbance: Tensor) -> Tensor:
     return ((syllables + 1e-6) ** (1 / 3)).mean(-1).sqrt().view(disturbance.shape[:-1])
 
 
-class PerceptualLoss(HybridLoss):
-    """`HybridLoss` plus `weight` times the disturbance, for spectra of `bins` bins."""
+class EnvelopeMismatch(nn.Module):
+    """From two power spectra, (..., frames, bins), to about 1 - STOI over the whole batch."""
 
-    def __init__(self, weight: float = 0.5, bins: int = 257) -> None:
+    to_bands: Tensor
+
+    def __init__(self, bins: int) -> None:
         super().__init__()
-        self.weight = weight
-        self.disturbance = Disturbance(bins)
+        hertz = torch.linspace(0, RATE / 2, bins)
+        third_octave = (3 * torch.log2(hertz / 150)).round()
+        members = third_octave[:, None] == torch.arange(15)
+        self.register_buffer("to_bands", members.float(), persistent=False)
+
+    def forward(self, estimate: Tensor, target: Tensor) -> Tensor:
+        energy = target.sum(-1, keepdim=True)
+        is_speech = (energy > 1e-4 * energy.amax(-2, keepdim=True) + 1e-6).float()
+        span = min(ENVELOPE_FRAMES, target.shape[-2])
+        envelopes = [(power @ self.to_bands).sqrt() * is_speech for power in (estimate, target)]
+        heard, wanted, weight = (x.unfold(-2, span, 6) for x in (*envelopes, is_speech))
+
+        # An error far above the speech is no worse than one of 15 dB.
+        heard = torch.minimum(heard * _length(wanted) / _length(heard), 6.6 * wanted)
+        heard, wanted = (x - x.mean(-1, keepdim=True) for x in (heard, wanted))
+        correlation = (heard * wanted).sum(-1, keepdim=True) / (_length(heard) * _length(wanted))
+        return ((1 - correlation) * weight).mean() / (weight.mean() + 1e-6)
+
+
+def _length(x: Tensor) -> Tensor:
+    return ((x * x).sum(-1, keepdim=True) + 1e-8).sqrt()
+
+
+class PerceptualLoss(HybridLoss):
+    """`HybridLoss` plus both terms, for a model with a hop of 16 ms."""
+
+    def __init__(self, disturbance_weight: float = 1, envelope_weight: float = 5) -> None:
+        super().__init__()
+        self.disturbance_weight, self.envelope_weight = disturbance_weight, envelope_weight
+        self.disturbance, self.envelope_mismatch = Disturbance(BINS), EnvelopeMismatch(BINS)
 
     def forward(self, comparison: Comparison) -> Tensor:
         estimate, target = comparison.estimate.spectrum.power(), comparison.target.spectrum.power()
         has_speech = target.mean((-1, -2)) > 1e-6
         disturbance: Tensor = self.disturbance(estimate, target) * has_speech
-        return super().forward(comparison) + self.weight * disturbance.mean()
+        mismatch: Tensor = self.envelope_mismatch(estimate, target)
+        return (
+            super().forward(comparison)
+            + self.disturbance_weight * disturbance.mean()
+            + self.envelope_weight * mismatch
+        )

@@ -40,21 +40,22 @@ class SceneMixer:
             clean = self._heard(dry[:, None], batch.direct[:, :, references])
         else:
             clean = speech[:, references]
-        noise, talkers = self._noise(dry), self._talkers()
+        noise = self._noise(dry)
 
         is_high = dice.chance(config.high_snr_share)
         snr_db = torch.where(is_high, dice.uniform(*HIGH_SNR_DB), dice.uniform(*config.snr_db))
         fate = dice.uniform(0, 1)
         has_noise, has_speech = fate >= config.clean_share, fate < 1 - config.noise_only_share
-        has_talkers = dice.chance(scene.talkers_share) & has_noise & ~is_high
-        level = _level(clean)
-        noise_gain = has_noise * level / _level(noise[:, references]) / decibels(snr_db)
-        sir = decibels(dice.uniform(*scene.sir_db))
-        talkers_gain = has_talkers * level / _level(talkers[:, references]) / sir
-        noisy = speech * has_speech[..., None] + noise * noise_gain[..., None]
-        return self._record(
-            clean * has_speech[..., None], noisy + talkers * talkers_gain[..., None]
-        )
+        level = has_noise * _level(clean)
+        noisy = self._at_level(noise, level / decibels(snr_db))
+        if len(clips := dice.pick(scene.talkers_share)):
+            talkers_level = ~is_high * level / decibels(dice.uniform(*scene.sir_db))
+            noisy[clips] += self._at_level(self._talkers(clips), talkers_level[clips])
+        has_speech = has_speech[..., None]
+        return self._record(clean * has_speech, noisy + speech * has_speech)
+
+    def _at_level(self, sound: Tensor, level: Tensor) -> Tensor:
+        return sound * (level / _level(sound[:, self.layout.references]))[..., None]
 
     def _altered(
         self,
@@ -84,37 +85,28 @@ class SceneMixer:
         dry = dry.unflatten(0, (dice.batch, -1))
 
         # The joint spectrum of other clips' speech with random phases is a steady noise.
-        voices = sum(speech.roll(shift, 0).abs() ** 2 for shift in (1, 2, 3)) / 3
-        shaped = torch.as_tensor(voices).sqrt() * self._white(dice.batch)
+        voices = (speech.roll(1, 0) + speech.roll(2, 0) + speech.roll(3, 0)) / math.sqrt(3)
+        shaped = voices * self._white(dice.batch)
         dry[:, 0] = torch.where(dice.chance(scene.speech_shaped_share), shaped, dry[:, 0])
 
         several = dice.uniform(2, scene.most_noises + 1).floor()
         counts = torch.where(dice.chance(config.second_noise_share), several, 1)
-        noise = self._heard(self._shared_out(dry, counts, scene.most_noises), responses)
+        noise = self._heard(_shared_out(dry, counts, scene.most_noises, dice), responses)
         # Far apart in time, the microphones' noises have nothing in common within a frame.
-        lags = dice.uniform(0, LONGEST_LAG, self.layout.microphones)
-        lags = lags * dice.chance(scene.uncorrelated_share)
-        return noise * torch.exp(-2j * math.pi * lags[..., None] * self.hertz)
+        clips = dice.pick(scene.uncorrelated_share)
+        lags = dice.uniform(0, LONGEST_LAG, self.layout.microphones)[clips, :, None]
+        phases = -2 * math.pi * lags * self.hertz
+        noise[clips] *= torch.complex(phases.cos(), phases.sin())
+        return noise
 
-    def _talkers(self) -> Tensor:
+    def _talkers(self, clips: Tensor) -> Tensor:
         signals, responses = self.batch.talkers
+        signals = signals.unflatten(0, (self.dice.batch, -1))[clips]
+        dice = Dice([*self.batch.seed, 3], signals)
         fewest, most = self.scene.talkers
-        dry = _spectra(signals / rms(signals)).unflatten(0, (self.dice.batch, -1))
-        counts = self.dice.uniform(fewest, most + 1).floor()
-        return self._heard(self._shared_out(dry, counts, most), responses)
-
-    def _shared_out(self, dry: Tensor, counts: Tensor, most: int) -> Tensor:
-        """What sounds at each place (batch, places, bins) when a clip has `counts` sources.
-
-        Where there are more sources than places, some share a place and borrow other clips' sound.
-        """
-        places = dry.shape[1]
-        result = torch.zeros_like(dry)
-        for turn, first in enumerate(range(0, most, places)):
-            is_on = torch.arange(first, first + places, device=dry.device) < counts
-            gains = is_on * decibels(self.dice.uniform(-SOURCE_SPREAD_DB, 0, places))
-            result += dry.roll(turn, 0) * gains[..., None]
-        return result
+        counts = dice.uniform(fewest, most + 1).floor()
+        dry = _shared_out(_spectra(signals / rms(signals)), counts, most, dice)
+        return self._heard(dry, responses[clips])
 
     def _heard(self, dry: Tensor, responses: Tensor) -> Tensor:
         """The sum over the places of dry (batch, places, bins) through their responses."""
@@ -150,6 +142,20 @@ class SceneMixer:
         noisy = noisy + (offsets * dice.chance(config.offset_share))[..., None]
         gain = (decibels(dice.uniform(*config.level_db)) / level)[..., None]
         return clean * gain, noisy * gain
+
+
+def _shared_out(dry: Tensor, counts: Tensor, most: int, dice: Dice) -> Tensor:
+    """What sounds at each place (batch, places, bins) when a clip has `counts` sources.
+
+    Where there are more sources than places, some share a place and borrow other clips' sound.
+    """
+    places = dry.shape[1]
+    result = torch.zeros_like(dry)
+    for turn, first in enumerate(range(0, most, places)):
+        is_on = torch.arange(first, first + places, device=dry.device) < counts
+        gains = is_on * decibels(dice.uniform(-SOURCE_SPREAD_DB, 0, places))
+        result += dry.roll(turn, 0) * gains[..., None]
+    return result
 
 
 def _spectra(signals: Tensor, length: int | None = None) -> Tensor:

@@ -70,9 +70,10 @@ def prepared(corpus, rooms, tmp_path_factory):
     return found
 
 
-def batches_of(data, folder, train=TRAIN):
+def batches_of(data, folder, train=TRAIN, device="cpu"):
     index = Index.read(folder / "index.json")
-    return SceneBatches(Pools(Store(folder / "shards"), index, "train", train), data.scene)
+    pools = Pools(Store(folder / "shards"), index, "train", train, device=device)
+    return SceneBatches(pools, data.scene)
 
 
 def decibels(signal, other):
@@ -121,6 +122,25 @@ def test_mixing_is_the_convolution_at_the_snr_and_level_asked_for(prepared, reci
     np.testing.assert_allclose(decibels(clean, noisy[:, references] - gain * speech), 3, atol=0.05)
     levels = effects.rms(torch.from_numpy(noisy[:, references])).mean(1)
     np.testing.assert_allclose(levels, 0.1, rtol=1e-3)
+
+
+def test_other_talkers_come_at_their_ratio_in_their_share_of_the_clips(prepared):
+    data, folder = prepared["tango"]
+    scene = replace(data.scene, talkers_share=0.5, sir_db=(7, 7), sensor_noise_db=(-200, -200))
+    scene = replace(scene, gain_error_db=0)
+    mixing = replace(plain_mixing(), snr_db=(60, 60))
+    clean, noisy = (x.numpy() for x in SceneMixer(batches_of(data, folder)[0], mixing, scene).mix())
+    ratios = np.sort(decibels(clean, noisy[:, ::2] - clean))
+    np.testing.assert_allclose(ratios, [7, 7, 7, 60, 60, 60], atol=0.1)
+
+
+def test_mixing_never_reads_a_value_back_from_the_device(prepared, monkeypatch):
+    """Tensors on the meta device have no values, so waiting for one raises."""
+    data, folder = prepared["cloudboost"]
+    monkeypatch.setattr(effects.Dice, "white_noise", lambda _, *x: torch.empty(x, device="meta"))
+    batch = batches_of(data, folder, device="meta")[0]
+    _, noisy = SceneMixer(batch, data.mixing, data.scene).mix()
+    assert (noisy.device.type, noisy.shape) == ("meta", (6, 8, 16_000))
 
 
 def test_the_target_passes_through_all_that_the_microphones_do(prepared):

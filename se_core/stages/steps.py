@@ -30,10 +30,20 @@ def start(train: TrainConfig, key: str = "train") -> tuple[Model, About]:
     return model, {}
 
 
-def learn(model: Model, about: About, train: TrainConfig, config: Config, folder: Path) -> None:
-    """Train against the clean speech. `folder` is the stage's own, inside the experiment."""
+def learn(
+    model: Model,
+    about: About,
+    train: TrainConfig,
+    config: Config,
+    folder: Path,
+    teacher: About | None = None,
+) -> None:
+    """Train against the clean speech. `folder` is the stage's own, inside the experiment.
+
+    `teacher` describes frozen weights inside the model, for the record.
+    """
     module = Supervised(model, _loss(train), train)
-    fit(module, _data(train, config, folder), config, folder, about)
+    fit(module, _data(train, config, folder), config, folder, about, teacher)
 
 
 def learn_from_teacher(

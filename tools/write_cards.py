@@ -74,7 +74,7 @@ def harms(cases: Json) -> Iterator[str]:
             change = Summary(**summaries["change"])
             if change.mean is not None and change.mean < -ALLOWED_FALL.get(metric, 0):
                 amount = number(change, metric, intervals=True, signed=True)
-                yield f"{case}: {heading(metric)} changes by {amount}."
+                yield f"{case}: the mean {heading(metric)} changes by {amount}."
 
 
 def worse_than_input(scores: Json, system: str, metric: str) -> int:
@@ -91,14 +91,13 @@ def runs(about: Json) -> list[Json]:
 
 
 def changed(settings: Json, defaults: Json) -> Json:
-    """The settings that differ from their defaults."""
+    """The settings that differ from their defaults, less a model's copy of the microphones."""
     found: dict[str, Any] = {}
     for key, value in settings.items():
-        default = defaults.get(key)
-        if isinstance(value, dict) and isinstance(default, dict):
-            if inner := changed(value, default):
+        if isinstance(value, dict):
+            if inner := changed(value, defaults.get(key) or {}):
                 found[key] = inner
-        elif value != default:
+        elif value != defaults.get(key) and not (key == "microphones" and "type" in settings):
             found[key] = value
     return found
 
@@ -116,7 +115,7 @@ def write_card(folder: Path) -> None:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    helpers = (score_table, snr_table, probe_table, harms, worse_than_input, runs, heading)
+    helpers = (score_table, snr_table, probe_table, harms, worse_than_input, runs)
     environment.globals |= {helper.__name__: helper for helper in helpers}
     recipe = info.name.partition("-")[0]
     card = environment.select_template([f"{recipe}.md", "card.md"]).render(

@@ -7,5 +7,5 @@
     fusion                 formulas are merged into kernels
     layout                 each kernel gets a vector axis, and its result a place in memory
     loops                  a kernel's vectors are rolled into loops
-    writer, constants      the loops become C
+    writer                 the loops become C, with the help of bodies and constants
 """

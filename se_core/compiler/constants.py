@@ -36,10 +36,10 @@ def find_palette(constants: list[Tensor]) -> Tensor | None:
 
 
 class Constants:
-    """Each pack has a pointer, c0, c1 and so on, and a slot behind it for each of its constants."""
+    """Each pack has a pointer, `name` and a number, and behind it a slot for each constant."""
 
-    def __init__(self, tables: Tables, palette: Tensor | None) -> None:
-        self.tables, self.palette = tables, palette
+    def __init__(self, tables: Tables, palette: Tensor | None, name: str) -> None:
+        self.tables, self.palette, self.name = tables, palette, name
         self.slots: dict[Pack, dict[bytes, int]] = defaultdict(dict)
 
     def load(self, values: Tensor) -> str:
@@ -47,29 +47,20 @@ class Constants:
         values = without_repeats(values)
         if not values.any():
             return ZERO_VECTOR
-        return self.read("splat" if values.shape[-1] == 1 else "load", values)
-
-    def load_term(self, values: Tensor) -> str:
-        """A C expression for the term `t` of `values` (*loop counts, terms)."""
-        rows = without_repeats(values)
-        return self.read(
-            "splat", np.broadcast_to(rows, (*rows.shape[:-1], values.shape[-1])), " + t"
-        )
-
-    def read(self, function: str, values: Tensor, shift: str = "") -> str:
+        function = "splat" if values.shape[-1] == 1 else "load"
         if values.dtype != np.float32:
-            return f"{function}{LOAD_SUFFIXES[values.dtype.name]}({self.address(values)}{shift})"
+            return f"{function}{LOAD_SUFFIXES[values.dtype.name]}({self.address(values)})"
         if self.palette is not None:
             indices = np.searchsorted(self.palette, values).astype(np.uint8)
             start = self.tables.weights.add(self.palette)
-            return f"splat((w + {start})[(uint8_t)*({self.address(indices)}{shift})])"
-        address = self.address(values) + shift
+            return f"splat((w + {start})[(uint8_t)*({self.address(indices)})])"
+        address = self.address(values)
         return f"splat(*({address}))" if function == "splat" else f"load({address})"
 
     def address(self, values: Tensor) -> str:
         pack = Pack(values.shape, values.dtype)
         slot = self.slots[pack].setdefault(values.tobytes(), len(self.slots[pack]))
-        return f"c{list(self.slots).index(pack)} + {slot * as_stored(values).shape[-1]}"
+        return f"{self.name}{list(self.slots).index(pack)} + {slot * as_stored(values).shape[-1]}"
 
     def declarations(self) -> list[str]:
         """Add the packs to the tables, and return the C that points to them."""
@@ -77,10 +68,11 @@ class Constants:
         for index, (pack, slots) in enumerate(self.slots.items()):
             constants = [np.frombuffer(data, pack.dtype).reshape(pack.shape) for data in slots]
             values = as_stored(np.stack(constants, axis=-2))
+            name = f"{self.name}{index}"
             if pack.dtype == np.float32:
-                lines.append(f"const float *c{index} = w + {store(self.tables.weights, values)};")
+                lines.append(f"const float *{name} = w + {store(self.tables.weights, values)};")
             else:
-                lines.append(f"const int8_t *c{index} = b + {store(self.tables.bytes, values)};")
+                lines.append(f"const int8_t *{name} = b + {store(self.tables.bytes, values)};")
         return lines
 
 

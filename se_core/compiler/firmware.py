@@ -84,7 +84,7 @@ def make_firmware(
         f"{prefix}_example.c": render("firmware/model_example.c", **names, rate=info.rate),
         "Makefile": read_template("firmware/Makefile"),
     }
-    code = CODE_BYTES_PER_VALUE * plain.source.count("vec v")
+    code = CODE_BYTES_PER_VALUE * plain.source.count("vec ")
     code += CODE_BYTES_PER_LOOP * plain.source.count("for (")
     return Firmware(
         files, plain.table_bytes, code, plain.memory * np.float32().nbytes, plain.products

@@ -1,7 +1,8 @@
 """Where every stored element lives, in one array of floats that holds state and scratch alike.
 
 A node whose past is state keeps its earlier results right behind the current one, in the same
-arrangement. Updating the state is then one `memmove` for each such node.
+arrangement. Updating the state is then one `memmove` for each such node. A recursion, whose
+last result nobody needs once the new one is there, simply overwrites it.
 """
 
 from collections import defaultdict
@@ -21,6 +22,7 @@ class Buffer:
     node: Node
     delayed: Tensor  # marks the entries of `graph.delays` that come from this node
     history: int  # earlier results that are kept
+    in_place: bool  # the one earlier result is overwritten by the next
     vectors: Vectors
     start: int = UNPLACED
 
@@ -30,8 +32,13 @@ class Buffer:
         return self.vectors.positions.size
 
     @property
+    def spacing(self) -> int:
+        """Floats from a result to the one before."""
+        return 0 if self.in_place else self.stride
+
+    @property
     def end(self) -> int:
-        return self.start + self.stride * (1 + self.history)
+        return self.start + self.stride + self.spacing * self.history
 
 
 class Layout:
@@ -66,7 +73,22 @@ class Layout:
         delays = self.graph.delays
         delayed = (node.first <= delays.origins) & (delays.origins < node.first + node.size)
         history = int(delays.ages[delayed].max(initial=0))
-        return Buffer(node, delayed, history, self.options[node][0])
+        in_place = history == 1 and self.can_overwrite(node, delayed)
+        return Buffer(node, delayed, history, in_place, self.options[node][0])
+
+    def can_overwrite(self, node: Node, delayed: Tensor) -> bool:
+        """Whether the last result is read only before the node's kernel, or there in its place."""
+        if node.formula is None:
+            return False  # an input, which is written before any kernel runs
+        successors = np.full(self.graph.size, ZERO)
+        successors[self.graph.delays.ids[delayed]] = self.graph.delays.origins[delayed]
+        for reader in self.readers[node]:
+            replacing = successors[self.loaded_ids[reader]]
+            if reader.root is node:
+                replacing = replacing[replacing != node.ids.ravel()]
+            if reader.root.first >= node.first and replacing.any():
+                return False
+        return True
 
     def place(self, buffer: Buffer, start: int) -> None:
         """Give addresses to the node's elements, and to the state that remembers them."""
@@ -75,7 +97,7 @@ class Layout:
         ids = buffer.node.first + vectors.positions[vectors.live]
         self.addresses[ids] = start + np.flatnonzero(vectors.live)
         self.addresses[delays.ids[delayed]] = (
-            self.addresses[delays.origins[delayed]] + delays.ages[delayed] * buffer.stride
+            self.addresses[delays.origins[delayed]] + delays.ages[delayed] * buffer.spacing
         )
 
     def arrange(self) -> None:

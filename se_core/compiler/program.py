@@ -8,13 +8,14 @@ from string import Template
 import numpy as np
 import onnx
 
+from se_core.compiler.bodies import INDENT
 from se_core.compiler.fusion import fuse
 from se_core.compiler.graph import Products
 from se_core.compiler.histories import keep_histories_as_integers
 from se_core.compiler.layout import Layout
 from se_core.compiler.lowering import lower
 from se_core.compiler.tables import Tables, initialiser
-from se_core.compiler.writer import INDENT, KernelWriter
+from se_core.compiler.writer import KernelWriter
 
 TEMPLATES = Path(__file__).with_name("c")
 
@@ -61,7 +62,7 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
         functions.append(KernelWriter(kernel, layout, tables).function(f"kernel_{index}"))
         statements.append(f"kernel_{index}(m, weights, bytes);")
     for buffer in layout.buffers.values():
-        if buffer.history:
+        if buffer.history and not buffer.in_place:
             now, before = buffer.start, buffer.start + buffer.stride
             size = buffer.history * buffer.stride
             statements.append(f"memmove(m + {before}, m + {now}, {size} * sizeof *m);")

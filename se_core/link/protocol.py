@@ -12,6 +12,9 @@ import struct
 from dataclasses import asdict, dataclass
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from se_core.errors import UserError, check_version
 from se_core.link.rounding import Values, decode, encode, wire_type
 from se_core.model_file import ModelInfo, Port
@@ -22,9 +25,20 @@ GREETING_HEAD = struct.Struct("<4sH")
 FRAMES_HEAD = struct.Struct("<Q")
 
 UPLINK_BITS = 16
+FAINTEST_PEAK = 4 / 2 ** (UPLINK_BITS - 1)
 MOST_FRAMES = 32  # in one message
 LONGEST_GREETING = 4096  # bytes
 LONGEST_NAME = 64
+
+
+def fits_uplink(rows: Values) -> NDArray[np.bool_]:
+    """For each row, whether the server will hear it as it is: neither clipped nor rounded away.
+
+    An answer to other audio than the edge has would mislead its filter, so it counts as absent.
+    """
+    peaks = np.abs(rows).max(axis=1, initial=0)
+    fits: NDArray[np.bool_] = (peaks <= 1) & ((peaks >= FAINTEST_PEAK) | (peaks == 0))
+    return fits
 
 
 class ProtocolError(UserError):

@@ -1,14 +1,15 @@
 """Models at the two ends of a link. An edge with its server's help is an engine like any other."""
 
 import weakref
+from collections import deque
 
 import numpy as np
 
 from se_core.link.client import Client, Remote
+from se_core.link.protocol import fits_uplink
 from se_core.link.server import Limits, Server, Step
-from se_core.model_file import LOUDEST_SAMPLE
 from se_core.runtime.engine import Arrivals, PortEngine, PortSession, Samples
-from se_core.runtime.stream import Boosting
+from se_core.runtime.stream import Boosting, finite
 
 
 def server_for(engine: PortEngine, limits: Limits) -> Server:
@@ -36,20 +37,24 @@ class BoostedSession:
         self._edge, self._port, self._boosting = edge, remote.port, boosting
         self._row_size = remote.uplink.size
         self._frame = 0
+        # For the hops whose answers are on the way, and for the one before them.
+        self._fitted = deque([True] * (self._port.delay + 1))
         self._client = Client(remote, live=not wait)
         weakref.finalize(self, self._client.close)
 
     def run(self, samples: Samples) -> Samples:
         # The server hears what the edge hears, and the caller may reuse its own array.
-        rows = np.where(np.abs(samples) < LOUDEST_SAMPLE, samples, 0).reshape(-1, self._row_size)
+        rows = finite(samples).copy().reshape(-1, self._row_size)
         self._client.send(self._frame, rows)
+        self._fitted.extend(fits_uplink(rows).tolist())
         due = self._frame - self._port.delay
         self._frame += len(rows)
 
         values = np.zeros((len(rows), self._port.size), np.float32)
         present = np.zeros((len(rows), 1), np.float32)
         for hop, answer in enumerate(self._client.take(range(due, due + len(rows)))):
-            if answer is not None and np.isfinite(answer).all():
+            was_heard = self._fitted.popleft() and self._fitted[0]  # a frame spans two hops
+            if was_heard and answer is not None and np.isfinite(answer).all():
                 values[hop], present[hop] = answer, 1
                 self._boosting.boosted += 1
         self._boosting.frames += len(rows)

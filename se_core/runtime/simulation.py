@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from se_core.errors import UserError
-from se_core.link.protocol import UPLINK_BITS
+from se_core.link.protocol import UPLINK_BITS, fits_uplink
 from se_core.link.rounding import rounded
 from se_core.model_file import ModelInfo, Port
 from se_core.runtime.engine import Arrivals, PortEngine, Samples
+from se_core.runtime.stream import finite
 
 
 class Served(NamedTuple):
     enhanced: Samples  # the server's own output
-    answers: Samples  # (frames, size), as they reach the edge
+    answers: Samples  # (frames, size), as they reach the edge; NaN for audio that was misheard
     server: ModelInfo
 
 
@@ -26,9 +27,12 @@ def run_server(server: PortEngine, noisy: Samples, rounding: bool = True) -> Ser
     """The costly half, whose result serves any number of `run_edge`."""
     info, port = server.info, _port(server.info.sends, server.info, "sends")
     samples = _padded(noisy, info)
-    samples = rounded(samples, UPLINK_BITS) if rounding else samples
-    enhanced, sent = server.start(floor=0).exchange(samples, None)
-    answers = rounded(sent, port.bits) if rounding else sent
+    heard = rounded(samples, UPLINK_BITS) if rounding else samples
+    enhanced, answers = server.start(floor=0).exchange(heard, None)
+    if rounding:
+        answers = rounded(answers, port.bits)
+        misheard = ~fits_uplink(samples.reshape(len(answers), -1))
+        answers[misheard] = answers[1:][misheard[:-1]] = np.nan  # a frame spans two hops
     return Served(enhanced[info.delay :][: len(noisy)], answers, info)
 
 
@@ -57,7 +61,8 @@ def _run_receiver(engine: PortEngine, noisy: Samples, sent: Samples, lost: Array
     info, port = engine.info, _port(engine.info.receives, engine.info, "receives")
     samples = _padded(noisy, info)
     hops = len(samples) // info.hop
-    present = ~np.resize(np.asarray(lost, bool), (len(sent), 1))
+    present = np.isfinite(sent).all(axis=1, keepdims=True)
+    present &= ~np.resize(np.asarray(lost, bool), present.shape)
     delayed = (
         np.pad(part, [(port.delay, hops), (0, 0)])[:hops].astype(np.float32)
         for part in (sent, present)
@@ -69,7 +74,7 @@ def _run_receiver(engine: PortEngine, noisy: Samples, sent: Samples, lost: Array
 def _padded(noisy: Samples, info: ModelInfo) -> Samples:
     """With enough silence to get all of it back."""
     silence = info.delay + -(len(noisy) + info.delay) % info.hop
-    return np.ascontiguousarray(np.pad(noisy, [(0, silence), (0, 0)]), np.float32)
+    return finite(np.pad(noisy, [(0, silence), (0, 0)]))
 
 
 def _port(port: Port | None, info: ModelInfo, verb: str) -> Port:

@@ -153,13 +153,13 @@ def _run(runner: HopRunner | FullBandRunner, audio: Samples) -> Samples:
     if len(audio) > step:
         starts = range(0, len(audio), step)
         return np.concatenate([_run(runner, audio[start : start + step]) for start in starts])
-    output = runner.process(_finite(channels))
+    output = runner.process(finite(channels))
     if len(output) == 1 and audio.ndim == 2:
         return output.T  # needs no copy
     return output[0] if audio.ndim == 1 else np.stack(list(output), axis=1)
 
 
-def _finite(block: Samples) -> Samples:
+def finite(block: Samples) -> Samples:
     """Contiguous float32, in which samples that cannot be sound, such as NaN, are 0."""
     sizes = np.abs(block)
     if not sizes.max(initial=0) < MAX_SAMPLE:

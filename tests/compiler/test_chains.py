@@ -73,6 +73,15 @@ def smooth(b, x, shape):
     return y, shape
 
 
+def smooth_and_look_back(b, x, shape):
+    """The state is read in another place, or later, so its update must not overwrite it."""
+    state = b.input(shape)
+    mirrored = b.node("Slice", state, [-1], [-1000], [2], [-1])
+    y = b.node("Add", x, b.node("Mul", b.choice(state, mirrored), 0.5))
+    b.feed_back(state, y)
+    return b.choice(y, b.node("Sub", y, state)), shape
+
+
 def history(b, x, shape):
     state = b.input([b.integer(1, 3), *shape[1:]])
     frames = b.node("Concat", state, x, axis=0)
@@ -90,7 +99,7 @@ def gru(b, x, shape):
 
 
 LINKS = [activation, scale, transpose, reshape, every_other, pad, concat, residual, conv]
-LINKS += [upsample, matmul, centre, smooth, history, gru]
+LINKS += [upsample, matmul, centre, smooth, smooth_and_look_back, history, gru]
 
 
 def random_chain(seed):
@@ -129,6 +138,16 @@ def test_states_that_swap_stand_still_or_are_set_to_a_constant(lanes):
     b.feed_back(cleared, np.zeros(11))
     b.output(b.node("Concat", left, right, unchanged, started, earlier_input, cleared, axis=0))
     assert_matches_onnx_runtime(b, lanes, steps=6)
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_a_state_lasts_until_its_last_reader(seed):
+    b, shape = Builder(seed), [1, 3, 40]
+    x = b.input(shape)
+    for link in (smooth_and_look_back, smooth, smooth_and_look_back):
+        x, _ = link(b, x, shape)
+    b.output(x)
+    assert_matches_onnx_runtime(b, lanes=[1, 4, 8][seed % 3], steps=4)
 
 
 def test_a_chain_deeper_than_pythons_stack():

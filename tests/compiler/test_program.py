@@ -20,9 +20,27 @@ def test_scratch_memory_is_reused():
 
 
 def test_code_and_tables_do_not_grow_with_the_number_of_bands():
-    small, large = convolutions(layers=2, bands=20), convolutions(layers=2, bands=400)
+    small, large = convolutions(layers=2, bands=102), convolutions(layers=2, bands=402)
     assert small.table_bytes == large.table_bytes
     assert small.source.count("\n") == large.source.count("\n")
+
+
+def test_a_recursion_is_updated_in_place():
+    b = Builder(0)
+    x, state = b.input([1000]), b.input([1000])
+    average = b.node("Add", x, b.node("Mul", state, 0.5))
+    b.output(average)
+    b.feed_back(state, average)
+    assert compile_graph(b.model(), b.states, lanes=8).memory < 3100  # input, state and output
+
+
+def test_a_long_sum_is_a_loop():
+    def lines(terms):
+        b = Builder(0)
+        b.output(b.node("MatMul", b.input([terms]), b.weights(terms, 64)))
+        return compile_graph(b.model(), {}, lanes=8).source.count(";")
+
+    assert lines(32) == lines(16)
 
 
 def test_a_concatenation_needs_no_table_of_addresses():

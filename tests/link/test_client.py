@@ -157,6 +157,17 @@ def test_samples_that_are_not_sound_do_not_reach_the_server(edge, url):
     np.testing.assert_array_equal(output, predicted(noisy))
 
 
+def test_audio_that_16_bits_cannot_carry_gets_no_help(edge, server_file, url):
+    noisy = microphones(40)
+    noisy[10 * HOP] = 3
+    noisy[20 * HOP : 22 * HOP] *= 1e-5
+    output = Enhancer.load(edge, server=url).enhance(noisy, RATE)
+    alone = np.flatnonzero(~was_boosted(output, noisy))[DELAY:]
+    assert (alone - DELAY).tolist() == [10, 11, 20, 21, 22]
+    served = run_server(load_engine(server_file), noisy)
+    np.testing.assert_array_equal(output, run_edge(load_engine(edge), noisy, served))
+
+
 def test_another_pair_is_refused_by_name(edge, tmp_path):
     other = write_server(tmp_path / "other.onnx", "other", "9999")
     with serving(other) as url, pytest.raises(UserError, match=r"small .*1234.* other \(9999\)"):

@@ -32,6 +32,12 @@
     static APART void name(float *restrict m, MAYBE_UNUSED const float *restrict w, \
                            MAYBE_UNUSED const int8_t *restrict b)
 
+#if LANES > 1 && __GNUC__ >= 8 /* Clang unrolls by itself */
+#define LONG_LOOP _Pragma("GCC unroll 2")
+#else
+#define LONG_LOOP
+#endif
+
 /* Without vectors, flash is scarce and a call costs little beside a long polynomial. */
 #if LANES == 1 && defined(__GNUC__)
 #define POLYNOMIAL static __attribute__((noinline, unused))

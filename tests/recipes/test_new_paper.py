@@ -2,11 +2,14 @@
 
 import json
 import re
+import sys
 
 import pytest
 
 from se_core import Enhancer
 from se_core.errors import UserError
+from se_core.models import Model
+from se_core.plugins import build
 from se_core.stages.scaffold import create_recipe
 from se_core.stages.settings import load_config
 from tests.corpus import RECIPE, ROOT, run_stage, se
@@ -46,6 +49,17 @@ def test_the_tutorial(tmp_path, corpus, monkeypatch):
 def test_the_name_stays_text(name, tmp_path):
     create_recipe(tmp_path / name, RECIPE)
     assert load_config(tmp_path / name, [], []).name == name
+
+
+@pytest.mark.parametrize(("source", "name"), [("tango", "MyTango"), ("cloudboost", "MyTinyGRU")])
+def test_a_recipe_for_several_microphones_passes_its_model_on(source, name, tmp_path, monkeypatch):
+    create_recipe(tmp_path, RECIPE.parent / source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "model", raising=False)
+    model = build(load_config(tmp_path, ["smoke"], []).train.model, Model, "train.model")
+    del sys.modules["model"]
+    assert name in [type(layer).__name__ for layer in model.modules()]
+    assert len(model.inputs) > 1
 
 
 def test_nothing_is_overwritten(tmp_path):

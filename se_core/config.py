@@ -76,8 +76,8 @@ class SceneConfig:
     gain_error_db: float = 2  # the most that a microphone's gain is off
     sensor_noise_db: tuple[float, float] = (-65, -30)  # relative to the mixture
     measured_share: float = 0.15  # clips in the measured rooms of `data.responses`, if any
-    # measured rooms with these names are only tested on
-    test_rooms: list[str] = field(default_factory=lambda: ["simroom*"])
+    # measured rooms whose files or folders match these patterns are only tested on
+    test_rooms: list[str] = field(default_factory=lambda: ["*simroom*"])
 
 
 @dataclass

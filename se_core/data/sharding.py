@@ -12,7 +12,7 @@ from pathlib import Path
 
 from se_core.config import SceneConfig
 from se_core.data.corpora import Recording
-from se_core.data.pieces import hash_of_sound, read_channels, read_pieces
+from se_core.data.pieces import hash_of_sound, read_pieces
 from se_core.data.rooms import simulate_room
 from se_core.data.scenes import bank, measured
 from se_core.data.scenes.conditions import sets_for
@@ -118,7 +118,7 @@ def _write_scenes(store: Store, job: Job) -> Receipt:
     responses, skipped = {}, {}
     for recording in job.recordings:
         try:
-            responses[recording.name] = read_channels(recording.paths[0])
+            responses[recording.name] = measured.read_response(recording.paths[0])
         except UserError as error:
             skipped[recording.name] = str(error)
     if responses:

@@ -177,6 +177,20 @@ def test_test_rooms_are_never_trained_on(prepared):
     assert names["test"] == {"SimRoom1_near.flac", "simroom1_far.flac", "test/attic.wav"}
 
 
+def test_the_reverb_challenges_rooms_as_openslr_28_names_them(corpus, tmp_path):
+    folder = tmp_path / "real_rirs_isotropic_noises"
+    names = ["simroom1_far_angla", "largeroom1_far_angla", "largeroom1_near_anglb"]
+    for seed, name in enumerate(names):
+        write_response(folder / f"RVB2014_type1_rir_{name}.wav", seed)
+    noise = np.stack([hiss(seed) for seed in range(8)], axis=1)
+    soundfile.write(folder / "RVB2014_type1_noise_largeroom1_1.wav", noise, 16_000)
+    overrides = [*corpus, *TINY, f"data.responses={folder}", "data.more_test_clips=0"]
+    prepare_data(settings("cloudboost", *overrides), tmp_path)
+    shards = [x for x in Index.read(tmp_path / "index.json").shards if x.kind == "measured"]
+    assert [(shard.split, shard.pieces) for shard in shards] == [("train", 2), ("test", 1)]
+    assert "noise_largeroom1_1.wav does not die away" in (tmp_path / "skipped.txt").read_text()
+
+
 def test_a_test_room_under_another_name_is_refused(corpus, rooms, tmp_path):
     copy = shutil.copytree(rooms, tmp_path / "rooms")
     shutil.copy(copy / "simroom1_far.flac", copy / "cellar.flac")

@@ -20,9 +20,10 @@ def main(config: Config, exp: Path) -> None:
     """Write train/best.safetensors, with both sides, train/last.ckpt and train/logs/metrics.csv."""
     system, about = steps.start(config.train)
     assert isinstance(system, CloudBoost)
+    teacher = None
     if system.server:
-        load_weights(system.server.network, exp / "server/best.safetensors")
-    steps.learn(system, about, config.train, config, exp / "train")
+        teacher = load_weights(system.server.network, exp / "server/best.safetensors")
+    steps.learn(system, about, config.train, config, exp / "train", teacher)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 import scipy.signal
 import soundfile
 import torch
+from torch.utils.data import DataLoader
 
 from se_core.config import TrainConfig, plain_mixing
 from se_core.data import effects
@@ -206,6 +207,18 @@ def test_the_bytes_are_the_same_however_the_work_is_split(prepared, tmp_path, mo
     prepare_data(data, tmp_path)
     for path in [folder / "index.json", *folder.rglob("*.wav")]:
         assert (tmp_path / path.relative_to(folder)).read_bytes() == path.read_bytes()
+
+
+@pytest.mark.slow
+def test_worker_processes_make_the_same_files_and_batches(prepared, tmp_path):
+    data, folder = prepared["cloudboost"]
+    prepare_data(replace(data, workers=2), tmp_path)
+    for path in [folder / "index.json", *folder.rglob("*.wav")]:
+        assert (tmp_path / path.relative_to(folder)).read_bytes() == path.read_bytes()
+    batches = batches_of(data, folder)
+    (loaded,) = DataLoader(batches, batch_size=None, sampler=[3], num_workers=1)
+    ours, theirs = (SceneMixer(x, data.mixing, data.scene).mix() for x in (batches[3], loaded))
+    torch.testing.assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize(("recipe", "microphones"), [("cloudboost", 8), ("tango", 4)])

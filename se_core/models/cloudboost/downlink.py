@@ -16,12 +16,11 @@ from se_core.models.base import Link
 from se_core.models.cloudboost.spatialnet import TAPS
 
 BITS = 8
-UPLINK_BITS = 16
 
 
 def rounded(values: Tensor, bits: int) -> Tensor:
     """As a link carries them. Gradients pass straight through."""
-    steps = 2 ** (bits - 1)
+    steps = 2.0 ** (bits - 1)
     return straight_round(values * steps).clamp(1 - steps, steps - 1) / steps
 
 

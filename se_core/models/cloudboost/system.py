@@ -11,9 +11,10 @@ from se_core.errors import UserError
 from se_core.layers import Spectrum, State
 from se_core.layers.film import FiLMGenerator
 from se_core.layers.relative import bin_level
+from se_core.link.protocol import UPLINK_BITS
 from se_core.models.base import Estimate, Received
 from se_core.models.cloudboost.array import ArrayModel
-from se_core.models.cloudboost.downlink import BITS, UPLINK_BITS, Answer, Downlink, rounded
+from se_core.models.cloudboost.downlink import BITS, Answer, Downlink, rounded
 from se_core.models.cloudboost.edge import TinyGRU
 from se_core.models.cloudboost.outages import draw_presence
 from se_core.models.cloudboost.spatialnet import TAPS, ServerNetwork

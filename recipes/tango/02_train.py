@@ -8,7 +8,7 @@ from se_core.stages.rehearsal import rehearse
 
 
 @stage(
-    settings=["train", "data.mixing"],
+    settings=["train", "data.mixing", "data.scene"],
     sources=["train.init"],
     reads=["data/index.json", "data/valid"],
     writes=["train/best.safetensors"],

@@ -8,7 +8,7 @@ from se_core.stages import stage, steps
 
 
 @stage(
-    settings=["distill", "train", "data.mixing"],
+    settings=["distill", "train", "data.mixing", "data.scene"],
     sources=["distill.teacher"],
     reads=["train/best.safetensors", "data/index.json", "data/valid"],
     writes=["distill/best.safetensors"],

@@ -7,7 +7,7 @@ from se_core.stages import stage, steps
 
 
 @stage(
-    settings=["quantize", "train", "data.mixing"],
+    settings=["quantize", "train", "data.mixing", "data.scene"],
     sources=["quantize.teacher"],
     reads=["distill/best.safetensors", "data/index.json", "data/valid"],
     writes=["quantize/best.safetensors"],

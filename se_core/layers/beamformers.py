@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from se_core.layers.covariances import Covariances
-from se_core.layers.hermitian import column, inner, solve, times
+from se_core.layers.hermitian import column, inner, loaded, solve, times, trace
+from se_core.layers.relative import first_channel
 from se_core.layers.spectrum import Spectrum
 from se_core.layers.state import State
 
+ROUNDING = 1e-6  # well above the precision of float32
 NUDGE = 1e-12  # towards channel 0, so that a direction survives where there is no speech
 
 
@@ -24,7 +26,9 @@ class SdwMwf(nn.Module):
 
     def forward(self, covariances: Covariances, state: State) -> Spectrum:
         speech, noise = covariances
-        return solve(speech + self.trade_off * noise, column(speech, 0))
+        # With a mask of 1, the noise's own loading is lost in the rounding of the speech.
+        total = loaded(speech + self.trade_off * noise, ROUNDING * trace(speech))
+        return solve(total, column(speech, 0))
 
 
 class Gevd(nn.Module):
@@ -52,11 +56,7 @@ class Gevd(nn.Module):
         noise_power = inner(q, direction).real  # q^H Rn q
         eigenvalue = inner(q, steering).real / noise_power
         q_scaled = q.scaled(eigenvalue / (eigenvalue + self.trade_off) / noise_power)
-        real, imag = direction.real[:, :1], direction.imag[:, :1]
-        weights = Spectrum(
-            q_scaled.real * real + q_scaled.imag * imag, q_scaled.imag * real - q_scaled.real * imag
-        )
-        return weights, q
+        return q_scaled.times(first_channel(direction).conjugate()), q
 
 
 class TrackedGevd(Gevd):

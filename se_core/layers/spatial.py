@@ -5,14 +5,11 @@ from torch import Tensor, nn
 from se_core.layers.beamformers import ExactGevd, Gevd, SdwMwf, TrackedGevd
 from se_core.layers.covariances import MaskedCovariances
 from se_core.layers.hermitian import inner
+from se_core.layers.relative import first_channel
 from se_core.layers.spectrum import Spectrum
 from se_core.layers.state import State
 
 GEVD_KINDS = {"gevd": Gevd, "gevd-tracked": TrackedGevd, "gevd-exact": ExactGevd}
-
-
-def channel(spectrum: Spectrum, index: int) -> Spectrum:
-    return Spectrum(*(part[:, index : index + 1] for part in spectrum))
 
 
 class SpatialFilter(nn.Module):
@@ -53,7 +50,7 @@ class SpatialFilter(nn.Module):
         """(batch, channels, frames, bins) and a mask with one channel, to one channel."""
         output = inner(self.weights(self.covariances(mixture, mask, state), state), mixture)
         if self.post_filter is not None:
-            output = self.post_filter(output, channel(mixture, 0), mask)
+            output = self.post_filter(output, first_channel(mixture), mask)
         return output
 
 

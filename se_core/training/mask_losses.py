@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from se_core.layers import Spectrum
-from se_core.training.losses import Comparison, HybridLoss, mean_square_error
+from se_core.layers import Framing, Spectrum
+from se_core.training.losses import EPSILON, Comparison, Signal, mean_square_error
+from se_core.training.perceptual import PerceptualLoss
 
+BEST_SIR_BELS = 2.5
 FRONT_MICROPHONES = (0, 2)  # of two hearing aids: the inputs that the outputs line up with
 
 
 def ideal_mask(clean: Spectrum, noisy: Spectrum, references: Sequence[int]) -> Tensor:
     """|S| / (|S| + |N|) at the reference microphones, where N is all that is not S."""
-    real, imag = (torch.stack([part[:, index] for index in references], 1) for part in noisy)
+    real, imag = (_at(part, references) for part in noisy)
     speech = clean.power().sqrt()
     return speech / (speech + Spectrum(real - clean.real, imag - clean.imag).power().sqrt())
 
@@ -59,19 +61,56 @@ class MaskAndFilterLoss(nn.Module):
         return torch.lerp(filter_error, mask_error(comparison, self.references), self.mask_share)
 
 
-class GuidedHybridLoss(HybridLoss):
-    """`HybridLoss` on the filter's output, with the mask's error to guide the first steps."""
+class BinauralLoss(PerceptualLoss):
+    """`PerceptualLoss` on the audio that comes out, plus its SI-SIR and the mask's error.
+
+    The audio is analysed afresh, since a filter's spectrum is not quite that of any signal.
+    """
 
     def __init__(
         self,
-        mask_weight: float = 3,
+        mask_weight: float = 1,
         si_snr_weight: float = 2,
+        si_sir_weight: float = 0.5,
+        disturbance_weight: float = 0.5,
+        envelope_weight: float = 20,
         references: Sequence[int] = FRONT_MICROPHONES,
     ) -> None:
-        super().__init__(si_snr_weight=si_snr_weight)
-        self.references = references
+        super().__init__(disturbance_weight, envelope_weight)
         self.mask_weight = mask_weight
+        self.si_snr_weight = si_snr_weight
+        self.si_sir_weight = si_sir_weight
+        self.references = references
+        self.framing = Framing(hop=256)
 
     def forward(self, comparison: Comparison) -> Tensor:
-        guidance = self.mask_weight * mask_error(comparison, self.references)
-        return super().forward(comparison) + guidance
+        estimate, target = comparison.estimate.samples, comparison.target.samples
+        noise = _at(comparison.noisy.samples, self.references) - target
+        heard = comparison._replace(estimate=self._signal(estimate), target=self._signal(target))
+        return (
+            super().forward(heard)
+            - self.si_sir_weight * si_sir_bels(estimate, target, noise).mean()
+            + self.mask_weight * mask_error(comparison, self.references)
+        )
+
+    def _signal(self, samples: Tensor) -> Signal:
+        """By real matrices, which torch.compile can take."""
+        hop, window = self.framing.hop, self.framing.window
+        frames = samples.unfold(-1, 2 * hop, hop) * window
+        return Signal(samples, self.framing.fft.forward_by_matrices(frames))
+
+
+def si_sir_bels(estimate: Tensor, target: Tensor, noise: Tensor) -> Tensor:
+    """The target's part of the estimate over the noise's, in tens of dB, up to `BEST_SIR_BELS`."""
+
+    def part_along(x: Tensor, direction: Tensor) -> Tensor:
+        energy = direction.square().sum(-1, keepdim=True)
+        return direction * (x * direction).sum(-1, keepdim=True) / (energy + EPSILON)
+
+    wanted = part_along(estimate, target).square().sum(-1)
+    leaked = part_along(estimate, noise - part_along(noise, target)).square().sum(-1)
+    return torch.log10((wanted + EPSILON) / (leaked + 10**-BEST_SIR_BELS * wanted + EPSILON))
+
+
+def _at(x: Tensor, channels: Sequence[int]) -> Tensor:
+    return torch.stack([x[:, channel] for channel in channels], 1)

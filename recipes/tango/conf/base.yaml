@@ -29,15 +29,16 @@ train:
   model:
     type: se_core.models.tango.Tango
     groups: 2
-    relative_levels: true
+    cues: true
     outage_share: 0.2
     spatial_filter:
       kind: gevd
       steps: 2
-      forgetting: 0.97
+      forgetting: 0.99
       loading: 1.0e-4
-      post_filter: [0.2, 10]
+      trade_off: 0.1
+      post_filter: [0.02, 30]
   loss:
-    type: se_core.training.mask_losses.GuidedHybridLoss
+    type: se_core.training.mask_losses.BinauralLoss
 score:
   metrics: [si_sir, si_sdr, si_sar, stoi, pesq, ild_error, ipd_error]

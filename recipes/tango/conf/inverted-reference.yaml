@@ -3,3 +3,4 @@ train:
   model:
     variant: inverted-reference
     groups: null
+    cues: false

@@ -3,3 +3,4 @@ train:
   model:
     variant: inverted
     groups: null
+    cues: false

@@ -4,4 +4,4 @@ train:
   model:
     hop: 64
     spatial_filter:
-      forgetting: 0.9925
+      forgetting: 0.9975

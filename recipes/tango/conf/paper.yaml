@@ -29,13 +29,14 @@ data:
 train:
   model:
     groups: null
-    relative_levels: false
+    cues: false
     outage_share: 0
     spatial_filter:
       kind: gevd-tracked
       steps: 1
       forgetting: 0.99
       loading: 1.0e-5
+      trade_off: 1
       post_filter: null
     training_filter:
       kind: sdw-mwf

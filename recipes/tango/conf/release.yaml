@@ -6,6 +6,7 @@ data:
   more_test_clips: 48
   test_seconds: 6
 train:
+  compile: true
   pool_hours: 16
   steps: 3000
   batch: 32

@@ -3,3 +3,4 @@ train:
   model:
     variant: two-stage
     groups: null
+    cues: false

@@ -1,19 +1,16 @@
 """Both ears in one model. They share their weights, so each ear is an entry of the batch."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from se_core.layers import Framing, Spectrum, State
-from se_core.layers.spatial import channel
-from se_core.model_file import RATE
+from se_core.layers.relative import first_channel, join
 from se_core.models.base import Estimate, Model
-from se_core.models.tango.features import Magnitudes, RelativeLevels
-from se_core.models.tango.networks import MultiNodeNetwork, SingleNodeNetwork
-from se_core.models.tango.step import Filtered, Settings, Step, joined
+from se_core.models.tango.networks import CuedNetwork, MultiNodeNetwork, SingleNodeNetwork
+from se_core.models.tango.step import Filtered, Settings, Step
 
 FRAME = 512
 VARIANTS = ("multi-node", "two-stage", "inverted", "inverted-reference")
-LEVEL_SECONDS = 1.5  # the time constant of the running level
 
 
 class Tango(Model):
@@ -25,7 +22,7 @@ class Tango(Model):
             take the single-node step last: its network reads the first filter's output, or in
             inverted-reference the front microphone.
         groups: of the multi-node network's LSTMs, on ERB bands. None is the full network.
-        relative_levels: give the networks `RelativeLevels` in place of plain magnitudes.
+        cues: use `CuedNetwork`, which also hears what comes from ahead. It needs `groups`.
         hop: in samples; the latency is two of them.
         spatial_filter: the arguments of `SpatialFilter`.
         training_filter: those of another filter to train through, which need not be causal.
@@ -41,7 +38,7 @@ class Tango(Model):
         self,
         variant: str = "multi-node",
         groups: int | None = None,
-        relative_levels: bool = False,
+        cues: bool = False,
         hop: int = 256,
         spatial_filter: Settings | None = None,
         training_filter: Settings | None = None,
@@ -53,25 +50,22 @@ class Tango(Model):
         self.variant = variant
         self.outage_share = outage_share
 
-        def step(network: nn.Module) -> Step:
-            forgetting = 1 - hop / RATE / LEVEL_SECONDS
-            features = RelativeLevels(forgetting) if relative_levels else Magnitudes()
-            return Step(features, network, spatial_filter or {}, training_filter)
-
-        self.multi_node = step(MultiNodeNetwork(self.framing.bins, groups))
+        bins, filters = self.framing.bins, (spatial_filter or {}, training_filter)
+        network = CuedNetwork(bins, groups, hop) if cues else MultiNodeNetwork(bins, groups)
+        self.multi_node = Step(network, *filters)
         if variant != "multi-node":
-            self.single_node = step(SingleNodeNetwork(self.framing.bins))
+            self.single_node = Step(SingleNodeNetwork(bins), *filters)
 
     def forward(self, noisy: Spectrum, state: State) -> Estimate:
         own = Spectrum(*map(_in_pairs, noisy))  # (2 * batch, front and rear, frames, bins)
-        front = channel(own, 0)
+        front = first_channel(own)
 
         steps: list[Filtered] = []
         if self.variant == "two-stage":
             steps.append(self.single_node(front, own, state))
         other = self._from_other_ear(steps[0].spectrum if steps else front)
-        mixture = joined(own, other)
-        steps.append(self.multi_node(joined(front, other), mixture, state))
+        mixture = join(own, other)
+        steps.append(self.multi_node(join(front, other), mixture, state))
         if self.variant.startswith("inverted"):
             heard = steps[0].spectrum if self.variant == "inverted" else front
             steps.append(self.single_node(heard, mixture, state))

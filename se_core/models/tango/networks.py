@@ -1,12 +1,13 @@
-"""The mask networks. Each takes (batch, channels, frames, bins) to a mask with one channel."""
+"""The mask networks. Each takes the spectrum of what it hears to a mask with one channel."""
 
 import torch
 from torch import Tensor, nn
 
-from se_core.layers import BandMap, PointwiseConv, State, erb_triangles
+from se_core.layers import BandMap, PointwiseConv, Spectrum, State, erb_triangles
 from se_core.layers.quantisers import OutputMask
 from se_core.layers.recurrent import LSTM, GroupedLSTM, interleave
 from se_core.model_file import RATE
+from se_core.models.tango.cues import FrontalCues
 
 WIDTH = 128
 KEPT_BINS = 64  # below 2 kHz, where the ERB map changes nothing
@@ -42,10 +43,13 @@ class GroupedLSTMs(nn.Module):
         self.split = BandMap(KEPT_BINS, triangles.T)
 
     def forward(self, x: Tensor, state: State) -> Tensor:
-        x = self.first(self.merge(x), state)
-        x = self.second(interleave(x, self.groups), state)
-        mask: Tensor = self.split(torch.sigmoid(self.head(x)))
+        mask: Tensor = self.split(torch.sigmoid(self.logits(self.merge(x), state)))
         return mask
+
+    def logits(self, bands: Tensor, state: State) -> Tensor:
+        x = interleave(self.first(bands, state), self.groups)
+        logits: Tensor = self.head(self.second(x, state))
+        return logits
 
 
 class SingleNodeNetwork(nn.Module):
@@ -57,8 +61,8 @@ class SingleNodeNetwork(nn.Module):
         self.body = StackedLSTMs(bins, head)
         self.output = OutputMask()
 
-    def forward(self, features: Tensor, state: State) -> Tensor:
-        mask: Tensor = self.output(self.body(features[:, 0], state))
+    def forward(self, heard: Spectrum, state: State) -> Tensor:
+        mask: Tensor = self.output(self.body(heard.power().sqrt()[:, 0], state))
         return mask[:, None]
 
 
@@ -77,7 +81,37 @@ class MultiNodeNetwork(nn.Module):
         # With two negative weights, the GELU would flatten every magnitude.
         nn.init.constant_(self.mix.weight, 0.5)
 
-    def forward(self, features: Tensor, state: State) -> Tensor:
-        x = self.norm(self.activation(self.mix(features)[:, 0]))
+    def forward(self, heard: Spectrum, state: State) -> Tensor:
+        x = self.norm(self.activation(self.mix(heard.power().sqrt())[:, 0]))
         mask: Tensor = self.output(self.body(x, state))
+        return mask[:, None]
+
+
+class CuedNetwork(nn.Module):
+    """The grouped MN-DNN with its own number of weights and products, but told of directions.
+
+    Half of the LSTMs' inputs carry the level in two ERB bands each, and half a cue of direction.
+    In place of the norm's weights, every bin has two that pass its own level and cue to its mask.
+    """
+
+    def __init__(self, bins: int, groups: int | None, hop: int) -> None:
+        super().__init__()
+        if not groups or WIDTH % groups:
+            raise ValueError(f"groups is {groups}; with cues it must divide {WIDTH}.")
+        self.cues = FrontalCues(hop)
+        self.mix = PointwiseConv(2, 1)
+        self.body = GroupedLSTMs(bins, groups)
+        self.level_weight = nn.Parameter(torch.full((bins,), 0.3))
+        self.ahead_weight = nn.Parameter(torch.full((bins,), 0.3))
+        self.output = OutputMask()
+        nn.init.constant_(self.mix.weight, 0.5)
+
+    def forward(self, heard: Spectrum, state: State) -> Tensor:
+        cues = self.cues(heard, state)
+        level = self.mix(cues.levels)[:, 0]
+        band_levels = self.body.merge(level).unflatten(-1, (-1, 2)).mean(-1)
+        bands = torch.stack([band_levels, cues.bands], -1).flatten(-2)
+        logits = self.body.split(self.body.logits(bands, state))
+        logits = logits + self.level_weight * level + self.ahead_weight * cues.ahead
+        mask: Tensor = self.output(torch.sigmoid(logits))
         return mask[:, None]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from se_core.layers import Spectrum, State
@@ -18,21 +17,14 @@ class Filtered(NamedTuple):
     mask: Tensor
 
 
-def joined(*spectra: Spectrum) -> Spectrum:
-    """The channels of all, in order."""
-    return Spectrum(*(torch.cat(parts, 1) for parts in zip(*spectra, strict=True)))
-
-
 class Step(nn.Module):
     def __init__(
         self,
-        features: nn.Module,
         network: nn.Module,
         spatial_filter: Settings,
         training_filter: Settings | None,
     ) -> None:
         super().__init__()
-        self.features = features
         self.network = network
         self.filter: nn.Module = SpatialFilter(**spatial_filter)
         if training_filter:
@@ -40,5 +32,5 @@ class Step(nn.Module):
 
     def forward(self, heard: Spectrum, mixture: Spectrum, state: State) -> Filtered:
         """The network reads `heard`, and the filter acts on `mixture`."""
-        mask = self.network(self.features(heard, state), state)
+        mask = self.network(heard, state)
         return Filtered(self.filter(mixture, mask, state), mask)

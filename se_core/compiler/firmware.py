@@ -104,7 +104,14 @@ def port_names(info: ModelInfo) -> dict[str, str]:
 def variant(program: Program) -> str:
     spans = program.inputs | program.outputs  # whose names are ours: see `check_signature`
     places = ", ".join(f"{name.upper()} = {span.start}" for name, span in spans.items())
-    return render("firmware/variant.c", lanes=program.lanes, program=program.source, places=places)
+    return render(
+        "firmware/variant.c",
+        lanes=program.lanes,
+        places=places,
+        weights=initialiser(program.weights),
+        bytes=initialiser(program.bytes),
+        program=program.source,
+    )
 
 
 def self_test(

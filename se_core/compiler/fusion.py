@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from se_core.compiler.graph import Formula, Graph, Node, Tensor, is_variable
+from se_core.compiler.graph import Formula, Graph, Node, Tensor, distinct_owners, is_variable
 
 MOST_PIECES = 32  # into which the code for a short formula may be copied
 MOST_OPERANDS_OF_SHORT_FORMULA = 3
@@ -56,7 +56,7 @@ class Fusion:
         )
 
     def nodes_of(self, ids: Tensor) -> set[Node]:
-        return {self.graph.nodes[index] for index in np.unique(self.owners[ids]) if index >= 0}
+        return {self.graph.nodes[index] for index in distinct_owners(self.owners[ids])}
 
     def run(self) -> list[Kernel]:
         for node in reversed(self.graph.nodes):
@@ -69,8 +69,8 @@ class Fusion:
                 uses = [result]
             for value in uses:
                 value.formula = node.formula
-                positions = value.elements - node.first
-                value.operands = [self.use(x.flat[positions], value) for x in node.operands]
+                positions = (value.elements - node.first).astype(np.intp)
+                value.operands = [self.use(x.ravel()[positions], value) for x in node.operands]
         return list(reversed(self.kernels.values()))
 
     def use(self, elements: Tensor, user: Value) -> Value:
@@ -99,7 +99,7 @@ def can_inline(node: Node, uses: list[Value]) -> bool:
     if len(uses) > (MOST_PIECES if is_short else 1):
         return False
     elements = np.concatenate([use.elements for use in uses])
-    if len(np.unique(elements)) < len(elements):
+    if np.bincount(elements - node.first).max() > 1:
         return False
     return all(use.depth < GREATEST_DEPTH and keeps_axes(node, use) for use in uses)
 

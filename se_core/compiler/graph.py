@@ -30,6 +30,11 @@ def as_operand(value: Tensor | float) -> Tensor:
     return tensor if is_variable(tensor) else tensor.astype(np.float32)
 
 
+def distinct_owners(owners: Tensor) -> Tensor:
+    """The indices of the nodes in a selection from `Graph.owners`."""
+    return np.flatnonzero(np.bincount(owners.ravel() + 1)[1:])
+
+
 @dataclass(frozen=True)
 class Formula:
     """A C expression in {0}, {1} ..., built from arithmetic and the functions of c/*.h.
@@ -144,7 +149,8 @@ class Graph:
         age = np.zeros(self.size, int)
         age[state] = 1
         for _ in range(state.size.bit_length()):  # each round doubles the distance covered
-            age, source = age + age[source], source[source]
+            reached = source[state]
+            age[state], source[state] = age[state] + age[reached], source[reached]
         # What still leads to a state goes round in a circle and keeps its first value, zero.
         origins = np.where(np.isin(source[state], state), ID(ZERO), source[state])
         self.delays = Delays(state, origins, age[state])

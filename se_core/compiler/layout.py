@@ -7,14 +7,16 @@ last result nobody needs once the new one is there, simply overwrites it.
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from se_core.compiler.fusion import Kernel
-from se_core.compiler.graph import ZERO, Graph, Node, Tensor, is_variable
+from se_core.compiler.graph import ID, ZERO, Graph, Node, Tensor, distinct_owners, is_variable
 from se_core.compiler.vectors import ZERO_ADDRESS, Access, Vectors, accesses, arrangements, flat
 
 UNPLACED = -1
+LARGEST_SAMPLE = 128  # vectors by which the cost of a kernel is judged
 
 
 @dataclass(eq=False)
@@ -44,7 +46,7 @@ class Buffer:
 class Layout:
     def __init__(self, graph: Graph, kernels: list[Kernel]) -> None:
         self.graph, self.kernels = graph, kernels
-        self.addresses = np.full(graph.size, UNPLACED)  # of each id
+        self.addresses = np.full(graph.size, UNPLACED, np.int32)  # of each id
         self.addresses[ZERO] = ZERO_ADDRESS
         self.addresses[graph.delays.ids[graph.delays.origins == ZERO]] = ZERO_ADDRESS
 
@@ -53,7 +55,7 @@ class Layout:
         self.loaded_ids = {kernel: loaded_ids(kernel) for kernel in kernels}
         self.readers: dict[Node, list[Kernel]] = defaultdict(list)
         for kernel, ids in self.loaded_ids.items():
-            for index in np.unique(owners[ids[ids != ZERO]]):
+            for index in distinct_owners(owners[ids]):
                 self.readers[graph.nodes[index]].append(kernel)
 
         self.ports = {*graph.inputs.values(), *graph.outputs.values()}
@@ -80,7 +82,7 @@ class Layout:
         """Whether the last result is read only before the node's kernel, or there in its place."""
         if node.formula is None:
             return False  # an input, which is written before any kernel runs
-        successors = np.full(self.graph.size, ZERO)
+        successors = np.zeros(self.graph.size, ID)
         successors[self.graph.delays.ids[delayed]] = self.graph.delays.origins[delayed]
         for reader in self.readers[node]:
             replacing = successors[self.loaded_ids[reader]]
@@ -126,12 +128,13 @@ class Layout:
 
     def cost(self, kernel: Kernel, vectors: Vectors) -> float:
         """Roughly, instructions. What is not placed yet counts as a broadcast."""
-        addresses = self.addresses[self.loaded_ids[kernel][:, vectors.positions]]
-        kinds = accesses(addresses, vectors.live)
-        gathered_lanes = ((kinds == Access.GATHER) * vectors.live.sum(-1)).sum()
+        count, chosen = len(vectors.positions), sample_of(len(vectors.positions))
+        positions, live = vectors.positions[chosen], vectors.live[chosen]
+        kinds = accesses(self.addresses[self.loaded_ids[kernel][:, positions]], live)
+        gathered_lanes = ((kinds == Access.GATHER) * live.sum(-1)).sum()
         skipped_terms = (kinds == Access.ZERO).sum()
-        values = len(kernel.values) * len(vectors.positions)
-        return float(values - 2 * skipped_terms + 2 * gathered_lanes)
+        extra = 2 * (gathered_lanes - skipped_terms) * count / len(chosen)
+        return float(len(kernel.values) * count + extra)
 
     def allocate(self) -> int:
         """Give the final addresses, reusing scratch that is read no more. Return the size."""
@@ -162,7 +165,13 @@ class Layout:
         in_use.append(buffer)
 
 
+@cache
+def sample_of(count: int) -> Tensor:
+    """At random, since an even spacing could fall in step with a tensor's rows."""
+    return np.random.default_rng(0).permutation(count)[:LARGEST_SAMPLE]
+
+
 def loaded_ids(kernel: Kernel) -> Tensor:
     """(variables that the kernel loads, elements of its root)."""
     rows = [load.elements for load in kernel.loads if is_variable(load.elements)]
-    return np.array(rows, int).reshape(len(rows), kernel.root.size)
+    return np.array(rows, ID).reshape(len(rows), kernel.root.size)

@@ -27,7 +27,7 @@ def loop_nests(
     groups: dict[bytes, list[int]] = {}
     for vector, ways in enumerate(kinds.T):
         groups.setdefault(ways.tobytes(), []).append(vector)
-    addresses = [operand[:, 0] for operand in operands if operand.dtype == int]
+    addresses = [operand[:, 0] for operand in operands if operand.dtype == np.int32]
     for members in groups.values():
         for box in in_runs(as_box(np.array(members), grid), addresses):
             varying = [varying_axes(operand[box])[:-1] for operand in operands]

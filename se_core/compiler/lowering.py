@@ -13,7 +13,7 @@ from se_core.compiler.operators.call import Call, UnsupportedForm
 
 OLDEST_OPSET = 11
 MOST_FORMULAS = 10_000
-MOST_READS = 20_000_000  # a multiply-add reads two values
+MOST_READS = 60_000_000  # a multiply-add reads two values
 STANDARD_DOMAINS = ("", "ai.onnx")
 # Other operators are computed at compile time if their inputs are constants. These must not be.
 NEVER_CONSTANT = re.compile("Random.*|Bernoulli|Multinomial|Dropout|If|Loop|Scan|.*Sequence.*")

@@ -10,7 +10,7 @@ import onnx
 
 from se_core.compiler.bodies import INDENT
 from se_core.compiler.fusion import fuse
-from se_core.compiler.graph import Products
+from se_core.compiler.graph import Products, Tensor
 from se_core.compiler.histories import keep_histories_as_integers
 from se_core.compiler.layout import Layout
 from se_core.compiler.lowering import lower
@@ -22,13 +22,15 @@ TEMPLATES = Path(__file__).with_name("c")
 
 @dataclass(frozen=True)
 class Program:
-    """C that follows `arithmetic_source` and defines `static void step(float *memory)`, one hop.
+    """C that follows `arithmetic_source` and defines `step(memory, weights, bytes)`, one hop.
 
     The memory starts as zeros. Inputs are written into it before a step and stay there;
     outputs are read from it afterwards. Both are in row-major order.
     """
 
     source: str
+    weights: Tensor
+    bytes: Tensor
     lanes: int
     memory: int  # floats
     inputs: dict[str, range]  # where each is in the memory
@@ -60,7 +62,7 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
     tables, functions, statements = Tables(), [], []
     for index, kernel in enumerate(kernels):
         functions.append(KernelWriter(kernel, layout, tables).function(f"kernel_{index}"))
-        statements.append(f"kernel_{index}(m, weights, bytes);")
+        statements.append(f"kernel_{index}(m, w, b);")
     for buffer in layout.buffers.values():
         if buffer.history and not buffer.in_place:
             now, before = buffer.start, buffer.start + buffer.stride
@@ -76,8 +78,6 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
         offsets = offsets.astype(np.int16)
     source = render(
         "step.c",
-        weights=initialiser(weights),
-        bytes=initialiser(codes),
         offset_type=f"{offsets.dtype}_t",
         offsets=initialiser(offsets),
         kernels="\n\n".join(functions),
@@ -89,4 +89,6 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
         for ports in (graph.inputs, graph.outputs)
     )
     table_bytes = weights.nbytes + codes.nbytes + offsets.nbytes
-    return Program(source, lanes, layout.size, inputs, outputs, table_bytes, graph.products)
+    return Program(
+        source, weights, codes, lanes, layout.size, inputs, outputs, table_bytes, graph.products
+    )

@@ -7,7 +7,6 @@ The first input and the first output carry the signal. Every other output but a 
 import json
 from collections.abc import Iterable, Mapping
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -15,10 +14,10 @@ from se_core.compiler.errors import NativeUnavailable, TooLarge
 from se_core.compiler.lowering import declared_shape
 from se_core.compiler.program import Program, arithmetic_source, compile_graph, render
 from se_core.compiler.signature import Signature, check_signature
-from se_core.compiler.tables import initialiser
+from se_core.compiler.tables import string_literal
 from se_core.model_file import SENT, ModelInfo
 
-MOST_MACS = 4_000_000  # a hop; beyond that, ONNX Runtime has large matrices to be quick on
+MOST_MACS = 27_000_000  # a hop; a larger model would pass the limits of lowering.py, but later
 INVALID = (DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 
 
@@ -74,9 +73,13 @@ def library_source(program: Program, metadata: dict[str, str]) -> str:
         "library.c",
         lanes=program.lanes,
         vector_header=arithmetic_source(),
+        weights=string_literal(program.weights.tobytes()),
+        weight_count=program.weights.size,
+        bytes=string_literal(program.bytes.tobytes()),
+        byte_count=program.bytes.size,
         program=program.source,
         memory=program.memory,
-        description=initialiser(np.frombuffer(json.dumps(description).encode(), np.uint8)),
+        description=string_literal(json.dumps(description).encode()),
         inputs=spans(program.inputs),
         outputs=spans(program.outputs),
     )

@@ -56,6 +56,12 @@ def initialiser(values: Tensor) -> str:
     return ",\n".join("    " + ", ".join(line) for line in lines)
 
 
+def string_literal(data: bytes) -> str:
+    """With every byte as an octal escape."""
+    escapes = np.array([f"\\{byte:03o}" for byte in range(256)], "S4")
+    return f'"{escapes[np.frombuffer(data, np.uint8)].tobytes().decode()}"'
+
+
 def float_literal(value: float) -> str:
     """Nine digits bring every float32 back exactly."""
     text = f"{value:#.9g}"

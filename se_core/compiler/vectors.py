@@ -58,9 +58,11 @@ class Access(IntEnum):
 
 def accesses(addresses: Tensor, live: Tensor) -> Tensor:
     """The cheapest `Access` for each vector: (..., vectors, lanes) to (..., vectors)."""
-    offsets = addresses - addresses[..., :1]
-    same = (offsets == 0).all(-1)
-    consecutive = ((offsets == np.arange(live.shape[-1])) | ~live).all(-1)
+    same, consecutive = np.ones((2, *addresses.shape[:-1]), bool)
+    for lane in range(1, live.shape[-1]):  # NumPy is slow to reduce along so short an axis
+        offsets = addresses[..., lane] - addresses[..., 0]
+        same &= offsets == 0
+        consecutive &= (offsets == lane) | ~live[:, lane]
     # A vector with one live lane is both. It shares a loop if it does what the others do.
     mostly_consecutive = consecutive.sum(-1, keepdims=True) >= same.sum(-1, keepdims=True)
     return np.select(

@@ -55,7 +55,7 @@ def gru(b, x, **attributes):
         (lambda b, x: gru(b, x, clip=1.0), "clip=1.0"),
         (lambda b, x: gru(b, x, activations=["Tanh", "Tanh"]), "activations"),
         (lambda b, x: gru(b, b.input([2000, 1, 4])), "formulas (it takes up to 10,000)"),
-        (lambda b, x: b.node("Add", b.input([4000, 1]), b.input([4000])), "values read in a hop"),
+        (lambda b, x: b.node("Add", b.input([5500, 1]), b.input([5500])), "values read in a hop"),
         (lambda b, x: b.node("Abs", b.input(["frames"])), "not float32 of a fixed shape"),
     ],
 )

@@ -147,8 +147,8 @@ def test_ports_are_held_to_the_graph(change, ear, tmp_path):
 
 
 def test_a_large_model_goes_to_onnx_runtime_in_silence(ear, tmp_path, capsys):
-    path = rewritten(ear, tmp_path / "large.onnx", macs_per_hop=20_000_000)
+    path = rewritten(ear, tmp_path / "large.onnx", macs_per_hop=90_000_000)
     assert load_engine(path).name == "onnx"
     assert capsys.readouterr().err == ""
-    with pytest.raises(UserError, match="20,000,000 multiply-adds"):
+    with pytest.raises(UserError, match="90,000,000 multiply-adds"):
         load_engine(path, "native")

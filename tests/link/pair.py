@@ -4,10 +4,7 @@ The server sends its second microphone plus an echo of what it sent before. The 
 what it receives to its first microphone.
 """
 
-import asyncio
-import threading
 import time
-from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -16,6 +13,7 @@ from se_core.link.server import Limits
 from se_core.model_file import PRESENT, ModelInfo, Port
 from se_core.runtime.boosting import server_for
 from se_core.runtime.engines import load_engine
+from tools.bad_network import in_background
 
 RATE, HOP, DELAY = 16000, 128, 8
 TOKEN = "a-token-for-the-tests"
@@ -79,24 +77,6 @@ def predicted(noisy):
 def was_boosted(output, noisy):
     """For each hop."""
     return (output[:, 0] != noisy[:, 0]).reshape(-1, HOP).any(axis=1)
-
-
-@contextmanager
-def in_background(context):
-    """Enter an asynchronous context on a thread of its own."""
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    try:
-        value = asyncio.run_coroutine_threadsafe(context.__aenter__(), loop).result()
-        try:
-            yield value
-        finally:
-            asyncio.run_coroutine_threadsafe(context.__aexit__(None, None, None), loop).result()
-    finally:
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
 
 
 def serving(path, port=0, tls=None, **limits):

@@ -24,7 +24,6 @@ from tests.link.pair import (
     HOP,
     RATE,
     feed_until,
-    in_background,
     microphones,
     predicted,
     serving,
@@ -32,7 +31,7 @@ from tests.link.pair import (
     write_server,
 )
 from tests.runtime.gate_model import write_gate
-from tools.bad_network import BadNetwork
+from tools.bad_network import BadNetwork, in_background
 
 SE = [sys.executable, "-m", "se_core.cli"]
 

@@ -22,11 +22,11 @@ from tests.link.pair import (
     HOP,
     RATE,
     TOKEN,
-    in_background,
     microphones,
     predicted,
     serving,
 )
+from tools.bad_network import in_background
 
 UP, DOWN = Frames(2 * HOP, 16), Frames(HOP, 8)
 

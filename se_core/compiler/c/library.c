@@ -1,14 +1,20 @@
 #define LANES $lanes
 
 $vector_header
+/* As strings of bytes, which a C compiler reads many times faster than numbers. */
+ALIGNED static const union { char text[4 * $weight_count + 1]; float values[$weight_count]; } weights = {
+$weights
+};
+
+ALIGNED static const union { char text[$byte_count + 1]; int8_t values[$byte_count]; } bytes = {
+$bytes
+};
+
 $program
-/* JSON, spelt in numbers so that no text from the model file is ever read as C. */
+/* JSON, with every byte escaped so that no text from the model file is ever read as C. */
 const char *describe(void)
 {
-    static const char description[] = {
-$description, 0
-    };
-    return description;
+    return $description;
 }
 
 /* One step on the inputs in `memory`, for a live stream. Between its hops the processor forgets
@@ -18,13 +24,13 @@ void hop(float *memory)
     const size_t page = 4096 / sizeof(float);
     for (size_t i = 0; i < $memory; i += page)
         __builtin_prefetch(memory + i, 0, 2);
-    for (size_t i = 0; i < sizeof weights / sizeof(float); i += page)
-        __builtin_prefetch(weights + i, 0, 2);
-    for (size_t i = 0; i < sizeof bytes; i += 4096)
-        __builtin_prefetch(bytes + i, 0, 2);
+    for (size_t i = 0; i < $weight_count; i += page)
+        __builtin_prefetch(weights.values + i, 0, 2);
+    for (size_t i = 0; i < $byte_count; i += 4096)
+        __builtin_prefetch(bytes.values + i, 0, 2);
 
     float_mode callers = enter_float_mode();
-    step(memory);
+    step(memory, weights.values, bytes.values);
     set_float_mode(callers);
 }
 
@@ -40,7 +46,7 @@ void run(float *memory, const float *const *from, float *const *to, size_t hops)
             if (from[i])
                 memcpy(memory + inputs[i].start, from[i] + hop * inputs[i].size,
                        inputs[i].size * sizeof(float));
-        step(memory);
+        step(memory, weights.values, bytes.values);
         for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
             if (to[i])
                 memcpy(to[i] + hop * outputs[i].size, memory + outputs[i].start,

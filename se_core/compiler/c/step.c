@@ -1,18 +1,10 @@
-ALIGNED static const float weights[] = {
-$weights
-};
-
-ALIGNED static const int8_t bytes[] = {
-$bytes
-};
-
 MAYBE_UNUSED static const $offset_type offsets[] = {
 $offsets
 };
 
 $kernels
 
-static void step(float *m)
+static void step(float *m, const float *w, const int8_t *b)
 {
 $statements
 }

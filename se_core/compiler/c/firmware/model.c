@@ -45,7 +45,7 @@ int ${prefix}_set_limit_db(${prefix}_state *state, float db)
 
 static void run_hop(float *memory)
 {
-    step(memory);
+    step(memory, weights, bytes);
 #if ${PREFIX}_RECEIVED
     memory[PRESENT] = 0.0f;
 #endif

@@ -19,7 +19,7 @@ server:
   clip_seconds: 4
   monitor: valid/si_sdr
   optimiser:
-    rate: 3.0e-3
+    rate: 4.0e-3
 train:
   model:
     type: se_core.models.cloudboost.CloudBoost

@@ -6,19 +6,19 @@ data:
   more_test_clips: 48
   test_seconds: 4
 server:
-  max_time: 400s
+  steps: 7000
   batch: 16
   pool_hours: 16
   validations: 2
   compile: true
   precision: bf16
 train:
-  steps: 6000
+  steps: 2500
   batch: 16
   pool_hours: 16
   validations: 1
   compile: true
   precision: bf16
 quantize:
-  steps: 300
+  steps: 150
   validations: 1

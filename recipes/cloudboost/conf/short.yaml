@@ -2,7 +2,7 @@
 train:
   model:
     outages: false
-  steps: 600
+  steps: 250
   validations: 1
 quantize:
   mode: none

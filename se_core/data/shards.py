@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import logging
+import tarfile
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
@@ -15,8 +16,6 @@ from typing import Any, Self
 
 import fsspec
 import soundfile
-from webdataset.tariterators import group_by_keys, tar_file_expander
-from webdataset.writer import TarWriter
 
 from se_core.config import DataConfig
 from se_core.data.pieces import Piece
@@ -99,14 +98,16 @@ class Store:
     def write_shard(self, kind: str, split: str, number: int, pieces: Iterable[Piece]) -> Shard:
         stem = f"{kind}-{split}-{number:05d}"
         buffer, lengths = io.BytesIO(), []
-        with TarWriter(buffer, mtime=0) as tar:  # a fixed time, so that equal audio is equal bytes
+        # WebDataset's own writer imports torch, which would cost each worker 450 MB.
+        with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as tar:
             for position, piece in enumerate(pieces):
                 audio = io.BytesIO()
                 soundfile.write(audio, piece.samples, RATE, format="WAV")
                 about = {"name": piece.name, "group": piece.group, "rms": piece.rms}
                 # Keys are generated, because WebDataset cuts a key at its first dot.
                 key = f"{stem}-{position:05d}"
-                tar.write({"__key__": key, "wav": audio.getvalue(), "json": about})
+                _add(tar, f"{key}.json", json.dumps(about).encode())
+                _add(tar, f"{key}.wav", audio.getvalue())
                 lengths.append(len(piece.samples))
         content = buffer.getvalue()
         checksum = hashlib.sha256(content).hexdigest()
@@ -116,6 +117,8 @@ class Store:
         return Shard(file, kind, split, len(lengths), sum(lengths) / RATE, checksum)
 
     def read_shard(self, shard: Shard) -> list[Piece]:
+        from webdataset.tariterators import group_by_keys, tar_file_expander
+
         content = self.get(shard.file)
         if hashlib.sha256(content).hexdigest() != shard.sha256:
             raise UserError(
@@ -128,6 +131,13 @@ class Store:
             samples, _ = soundfile.read(io.BytesIO(sample["wav"]), dtype="int16")
             pieces.append(Piece(**json.loads(sample["json"]), samples=samples))
         return pieces
+
+
+def _add(tar: tarfile.TarFile, name: str, content: bytes) -> None:
+    """With WebDataset's owner and mode, and no time, so that equal audio is equal bytes."""
+    member = tarfile.TarInfo(name)
+    member.size, member.mode, member.uname, member.gname = len(content), 0o444, "bigdata", "bigdata"
+    tar.addfile(member, io.BytesIO(content))
 
 
 def open_store(config: DataConfig, folder: Path) -> Store:

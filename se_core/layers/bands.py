@@ -43,6 +43,28 @@ class BandMap(nn.Module):
         return torch.cat([x[..., : self.kept], F.linear(x[..., self.kept :], self.matrix)], -1)
 
 
+class SparseBandMap(BandMap):
+    """Its model file holds only the few weights of each output that are not zero.
+
+    As dense matrices, two ERB maps would outweigh a small 8-bit network.
+    """
+
+    def __init__(self, kept: int, matrix: Tensor) -> None:
+        super().__init__(kept, matrix)
+        is_used = matrix != 0
+        taps = torch.arange(int(is_used.sum(1).max()))[:, None]
+        first = is_used.int().argmax(1).clamp(max=matrix.shape[1] - len(taps))
+        self.sources = nn.Buffer((kept + first + taps).int(), persistent=False)  # (taps, out)
+        self.weights = nn.Buffer(matrix.T.gather(0, first + taps), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.forward_by_taps(x) if torch.compiler.is_exporting() else super().forward(x)
+
+    def forward_by_taps(self, x: Tensor) -> Tensor:
+        taps = x.index_select(-1, self.sources.flatten()).unflatten(-1, self.sources.shape)
+        return torch.cat([x[..., : self.kept], (taps * self.weights).sum(-2)], -1)
+
+
 def with_neighbours(x: Tensor) -> Tensor:
     """Subband feature extraction (SFE): each channel becomes the band below, its own and above."""
     padded = F.pad(x, (1, 1))

@@ -71,7 +71,7 @@ class BinauralLoss(PerceptualLoss):
         self,
         mask_weight: float = 1,
         si_snr_weight: float = 2,
-        si_sir_weight: float = 0.5,
+        si_sir_weight: float = 1,
         disturbance_weight: float = 0.5,
         envelope_weight: float = 20,
         references: Sequence[int] = FRONT_MICROPHONES,

@@ -34,10 +34,10 @@ train:
     spatial_filter:
       kind: gevd
       steps: 2
-      forgetting: 0.99
+      forgetting: 0.985
       loading: 1.0e-4
       trade_off: 0.1
-      post_filter: [0.02, 30]
+      post_filter: [0.1, 15]
   loss:
     type: se_core.training.mask_losses.BinauralLoss
 score:

@@ -2,6 +2,9 @@
 name: tango-lowlatency
 train:
   model:
+    groups: 8  # it runs four times as often
     hop: 64
     spatial_filter:
-      forgetting: 0.9975
+      forgetting: 0.996
+  optimiser:
+    init_factor: 0.6

@@ -8,13 +8,13 @@ data:
 train:
   compile: true
   pool_hours: 16
-  steps: 3000
+  steps: 2500
   batch: 32
   clip_seconds: 4
   validations: 1
   optimiser:
     rate: 1.0e-2
 quantize:
-  steps: 300
+  steps: 150
   calibration_batches: 10
   validations: 1

@@ -58,17 +58,16 @@ class Tango(Model):
 
     def forward(self, noisy: Spectrum, state: State) -> Estimate:
         own = Spectrum(*map(_in_pairs, noisy))  # (2 * batch, front and rear, frames, bins)
-        front = first_channel(own)
 
         steps: list[Filtered] = []
         if self.variant == "two-stage":
-            steps.append(self.single_node(front, own, state))
-        other = self._from_other_ear(steps[0].spectrum if steps else front)
+            steps.append(self.single_node(own, state))
+        other = self._from_other_ear(steps[0].spectrum if steps else first_channel(own))
         mixture = join(own, other)
-        steps.append(self.multi_node(join(front, other), mixture, state))
+        steps.append(self.multi_node(mixture, state))
         if self.variant.startswith("inverted"):
-            heard = steps[0].spectrum if self.variant == "inverted" else front
-            steps.append(self.single_node(heard, mixture, state))
+            heard = steps[0].spectrum if self.variant == "inverted" else None
+            steps.append(self.single_node(mixture, state, heard))
 
         taps = {"mask": steps[-1].mask}
         if len(steps) > 1:

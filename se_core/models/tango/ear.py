@@ -5,7 +5,7 @@ import torch
 from se_core.errors import UserError
 from se_core.layers import Framing, Spectrum, State
 from se_core.layers.framing import in_frames
-from se_core.layers.relative import first_channel, join
+from se_core.layers.relative import join
 from se_core.models.base import Estimate, Link, Model, Received
 from se_core.models.tango.binaural import FRAME, Tango
 
@@ -35,12 +35,11 @@ class Ear(Model):
         self.wait_hops = link_delay
 
     def forward(self, noisy: Spectrum, state: State, received: Received | None = None) -> Estimate:
-        front = first_channel(noisy)
         if received is None:
-            absent = torch.zeros_like(front.real[:, 0, :, :1])
+            absent = torch.zeros_like(noisy.real[:, 0, :, :1])
             received = Received(absent.expand(-1, -1, self.framing.hop), absent)
         other = self._spectrum_of(received, state)
-        spectrum, mask = self.multi_node(join(front, other), join(noisy, other), state)
+        spectrum, mask = self.multi_node(join(noisy, other), state)
         return Estimate(spectrum, {"mask": mask})
 
     def _spectrum_of(self, received: Received, state: State) -> Spectrum:

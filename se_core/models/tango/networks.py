@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from se_core.layers import BandMap, PointwiseConv, Spectrum, State, erb_triangles
+from se_core.layers import PointwiseConv, Spectrum, State, erb_triangles
+from se_core.layers.bands import SparseBandMap
 from se_core.layers.quantisers import OutputMask
 from se_core.layers.recurrent import LSTM, GroupedLSTM, interleave
+from se_core.layers.relative import first_channel
 from se_core.model_file import RATE
 from se_core.models.tango.cues import FrontalCues
 
@@ -36,11 +38,11 @@ class GroupedLSTMs(nn.Module):
         bands = groups * round(WIDTH / groups)
         triangles = erb_triangles(KEPT_BINS, bins, bands - KEPT_BINS, RATE)
         # Means and not sums, so that wide bands do not take up the range of an 8-bit input.
-        self.merge = BandMap(KEPT_BINS, triangles / triangles.sum(1, keepdim=True))
+        self.merge = SparseBandMap(KEPT_BINS, triangles / triangles.sum(1, keepdim=True))
         self.first = GroupedLSTM(bands, groups)
         self.second = GroupedLSTM(bands, groups)
         self.head = nn.Linear(bands, bands)
-        self.split = BandMap(KEPT_BINS, triangles.T)
+        self.split = SparseBandMap(KEPT_BINS, triangles.T)
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         mask: Tensor = self.split(torch.sigmoid(self.logits(self.merge(x), state)))
@@ -53,7 +55,7 @@ class GroupedLSTMs(nn.Module):
 
 
 class SingleNodeNetwork(nn.Module):
-    """The paper's SN-DNN, which hears one signal."""
+    """The paper's SN-DNN, which hears channel 0."""
 
     def __init__(self, bins: int) -> None:
         super().__init__()
@@ -62,12 +64,12 @@ class SingleNodeNetwork(nn.Module):
         self.output = OutputMask()
 
     def forward(self, heard: Spectrum, state: State) -> Tensor:
-        mask: Tensor = self.output(self.body(heard.power().sqrt()[:, 0], state))
+        mask: Tensor = self.output(self.body(first_channel(heard).power().sqrt()[:, 0], state))
         return mask[:, None]
 
 
 class MultiNodeNetwork(nn.Module):
-    """The paper's MN-DNN, which hears one signal from each ear."""
+    """The paper's MN-DNN, which hears the front microphone and the other ear."""
 
     def __init__(self, bins: int, groups: int | None) -> None:
         super().__init__()
@@ -82,7 +84,8 @@ class MultiNodeNetwork(nn.Module):
         nn.init.constant_(self.mix.weight, 0.5)
 
     def forward(self, heard: Spectrum, state: State) -> Tensor:
-        x = self.norm(self.activation(self.mix(heard.power().sqrt())[:, 0]))
+        magnitudes = heard.power()[:, ::2].sqrt()
+        x = self.norm(self.activation(self.mix(magnitudes)[:, 0]))
         mask: Tensor = self.output(self.body(x, state))
         return mask[:, None]
 

@@ -30,7 +30,7 @@ class Step(nn.Module):
         if training_filter:
             self.filter = WithStandIn(self.filter, SpatialFilter(**training_filter))
 
-    def forward(self, heard: Spectrum, mixture: Spectrum, state: State) -> Filtered:
-        """The network reads `heard`, and the filter acts on `mixture`."""
-        mask = self.network(heard, state)
+    def forward(self, mixture: Spectrum, state: State, heard: Spectrum | None = None) -> Filtered:
+        """`mixture` is front, rear and what was received. The network reads it, or else `heard`."""
+        mask = self.network(mixture if heard is None else heard, state)
         return Filtered(self.filter(mixture, mask, state), mask)

@@ -19,7 +19,7 @@ Reference = Callable[[Tensor, float, tuple[Tensor, Tensor] | None], Tensor]
 
 WIDTHS = (1, 4, 8)
 PREFIX_PATTERN = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-CODE_BYTES_PER_VALUE, CODE_BYTES_PER_LOOP = 5, 55  # measured on a Cortex-M7 with GCC at -O2
+CODE_BYTES_PER_VALUE, CODE_BYTES_PER_LOOP = 6, 50  # measured on a Cortex-M7 with GCC at -O2
 
 TEST_HOPS = 12  # beyond those that the model holds back
 TEST_HOPS_ALONE = 3  # before anything is received

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from http import HTTPStatus
 
+import numpy as np
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.uri import parse_uri
@@ -220,9 +221,10 @@ class Client:
                 raise ProtocolError("The server answers frames that it was never sent.")
             if first + len(rows) == self._sent:
                 owed.clear()
+            usable = np.flatnonzero(np.isfinite(rows).all(axis=1)).tolist()
             with self._changed:
-                for frame, row in enumerate(rows, first):
-                    if frame >= self._wanted:
-                        self._answers[frame] = row
+                for row in usable:
+                    if first + row >= self._wanted:
+                        self._answers[first + row] = rows[row]
                 self._answered = first + len(rows)
                 self._changed.notify()

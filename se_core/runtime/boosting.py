@@ -35,7 +35,7 @@ class BoostedEngine:
 class BoostedSession:
     def __init__(self, edge: PortSession, remote: Remote, wait: bool, boosting: Boosting) -> None:
         self._edge, self._port, self._boosting = edge, remote.port, boosting
-        self._row_size = remote.uplink.size
+        self._row_size, self._wait = remote.uplink.size, wait
         self._frame = 0
         # For the hops whose answers are on the way, and for the one before them.
         self._fitted = deque([True] * (self._port.delay + 1))
@@ -45,17 +45,23 @@ class BoostedSession:
     def run(self, samples: Samples) -> Samples:
         # The server hears what the edge hears, and the caller may reuse its own array.
         rows = finite(samples).copy().reshape(-1, self._row_size)
-        self._client.send(self._frame, rows)
         self._fitted.extend(fits_uplink(rows).tolist())
-        due = self._frame - self._port.delay
-        self._frame += len(rows)
+        first, self._frame = self._frame, self._frame + len(rows)
+        if self._wait:
+            self._client.send(first, rows)
+        enhanced, _ = self._edge.exchange(samples, self._arrivals(first, len(rows)))
+        if not self._wait:  # only now, or the link's thread would take the GIL from this block
+            self._client.send(first, rows)
+        return enhanced
 
-        values = np.zeros((len(rows), self._port.size), np.float32)
-        present = np.zeros((len(rows), 1), np.float32)
-        for hop, answer in enumerate(self._client.take(range(due, due + len(rows)))):
+    def _arrivals(self, first: int, hops: int) -> Arrivals:
+        values = np.zeros((hops, self._port.size), np.float32)
+        present = np.zeros((hops, 1), np.float32)
+        due = first - self._port.delay
+        for hop, answer in enumerate(self._client.take(range(due, due + hops))):
             was_heard = self._fitted.popleft() and self._fitted[0]  # a frame spans two hops
-            if was_heard and answer is not None and np.isfinite(answer).all():
+            if was_heard and answer is not None:
                 values[hop], present[hop] = answer, 1
                 self._boosting.boosted += 1
-        self._boosting.frames += len(rows)
-        return self._edge.exchange(samples, Arrivals(values, present))[0]
+        self._boosting.frames += hops
+        return Arrivals(values, present)

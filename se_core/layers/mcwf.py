@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from se_core.layers import hermitian
+from se_core.layers.convolution import Delay
 from se_core.layers.relative import SpectrumDelay
 from se_core.layers.smoothing import Recursion
 from se_core.layers.spectrum import POWER_FLOOR, Spectrum
@@ -19,36 +20,60 @@ from se_core.layers.state import State
 FIRST_SMOOTHING = -5.6  # a new frame then weighs 0.02
 
 
+class Terms(NamedTuple):
+    """What one frame adds to the two covariances."""
+
+    outer: Tensor  # Y Y^H, packed
+    cross: Spectrum  # Y S*
+
+
+def outer_term(noisy: Spectrum, weight: Tensor) -> Tensor:
+    return weight[:, None] * hermitian.outer(noisy)
+
+
+def cross_term(noisy: Spectrum, estimate: Spectrum, weight: Tensor) -> Spectrum:
+    return noisy.times(estimate.scaled(weight).conjugate())
+
+
 class Covariance(nn.Module):
-    """cov(Y, Y), packed and loaded. `weight` is the share of the newest frame."""
+    """cov(Y, Y), with `loading` times the mean of its diagonal added to that diagonal."""
 
     def __init__(self, loading: float) -> None:
         super().__init__()
         self.loading = loading
         self.recursion = Recursion()
 
-    def forward(self, noisy: Spectrum, weight: Tensor, state: State) -> Tensor:
-        weight = weight[:, None]
-        covariance = self.recursion(1 - weight, weight * hermitian.outer(noisy), state)
+    def forward(self, term: Tensor, keep: Tensor, state: State) -> Tensor:
+        covariance = self.recursion(keep[:, None], term, state)
         # The covariance is singular at the start, in silence and with a dead microphone.
-        amount = self.loading / noisy.real.shape[1] * hermitian.trace(covariance) + POWER_FLOOR
+        amount = self.loading / term.shape[1] * hermitian.trace(covariance) + POWER_FLOOR
         return hermitian.loaded(covariance, amount)
 
 
-def cross_term(noisy: Spectrum, estimate: Spectrum, weight: Tensor) -> Spectrum:
-    """What one frame adds to cov(Y, S)."""
-    return noisy.times(estimate.scaled(weight).conjugate())
-
-
 class CrossCovariance(nn.Module):
-    """cov(Y, S): the past fades by `weight`, and `term` is added as it is."""
+    """cov(Y, S)."""
 
     def __init__(self) -> None:
         super().__init__()
         self.recursion = Recursion()
 
-    def forward(self, term: Spectrum, weight: Tensor, state: State) -> Spectrum:
-        return Spectrum(*self.recursion(1 - weight, torch.cat(term, 1), state).chunk(2, 1))
+    def forward(self, term: Spectrum, keep: Tensor, state: State) -> Spectrum:
+        return Spectrum(*self.recursion(keep, torch.cat(term, 1), state).chunk(2, 1))
+
+
+class Frame(NamedTuple):
+    """The microphones, an estimate of the speech, and their weights in the two covariances."""
+
+    noisy: Spectrum
+    estimate: Spectrum
+    outer_weight: Tensor
+    cross_weight: Tensor
+
+    def outer(self, share: Tensor | float = 1) -> Tensor:
+        return outer_term(self.noisy, share * self.outer_weight)
+
+    def cross(self, share: Tensor | float = 1) -> Spectrum:
+        return cross_term(self.noisy, self.estimate, share * self.cross_weight)
 
 
 class LateEstimate(NamedTuple):
@@ -60,45 +85,53 @@ class LateEstimate(NamedTuple):
 
 
 class Fusion(nn.Module):
-    """How a late estimate joins the term that a frame adds to the cross-covariance."""
+    """How a late estimate joins the newest frame. `keep` is that of the cross-covariance."""
 
-    def forward(
-        self, term: Spectrum, own: Spectrum, late: LateEstimate, weight: Tensor, state: State
-    ) -> Spectrum:
-        """`term` is the `cross_term` of the edge's `own` estimate."""
+    late_outer = False  # whether it costs a second outer product
+
+    def forward(self, own: Frame, late: LateEstimate, keep: Tensor, state: State) -> Terms:
         raise NotImplementedError
 
 
 class PaperFusion(Fusion):
-    """Blend the late term in as if it were new, which puts the two covariances out of step."""
+    """Blend the late cross term in as if it were new, which puts the covariances out of step."""
 
-    def forward(
-        self, term: Spectrum, own: Spectrum, late: LateEstimate, weight: Tensor, state: State
-    ) -> Spectrum:
-        late_term = cross_term(late.noisy, late.estimate, weight * late.trust)
-        return _add(term.scaled(1 - late.trust), late_term)
+    def forward(self, own: Frame, late: LateEstimate, keep: Tensor, state: State) -> Terms:
+        other = own._replace(noisy=late.noisy, estimate=late.estimate)
+        return Terms(own.outer(), _add(own.cross(1 - late.trust), other.cross(late.trust)))
+
+
+class MatchedFusion(Fusion):
+    """Blend the late frame into both covariances.
+
+    They stay in step, and the frames that only the edge has judged count for little in either.
+    """
+
+    late_outer = True
+
+    def forward(self, own: Frame, late: LateEstimate, keep: Tensor, state: State) -> Terms:
+        other = own._replace(noisy=late.noisy, estimate=late.estimate)
+        outer = own.outer(1 - late.trust) + other.outer(late.trust)
+        return Terms(outer, _add(own.cross(1 - late.trust), other.cross(late.trust)))
 
 
 class CorrectedFusion(Fusion):
-    """Swap the earlier frame's term for the late one, at the weight which that frame has by now."""
+    """Swap the earlier frame's cross term for the late one, at the weight that it has by now."""
 
     def __init__(self, delay: int) -> None:
         super().__init__()
         self.delay = delay
-        self.earlier = SpectrumDelay(delay)
+        self.earlier_estimate, self.earlier_weight = SpectrumDelay(delay), Delay(delay)
 
-    def forward(
-        self, term: Spectrum, own: Spectrum, late: LateEstimate, weight: Tensor, state: State
-    ) -> Spectrum:
-        delay, frames = self.delay, weight.shape[2]
-        weights = state.with_past(self, weight, delay, dim=2)
-        remaining = weights[:, :, :frames]
-        for step in range(1, delay + 1):
-            remaining = remaining * (1 - weights[:, :, step : step + frames])
+    def forward(self, own: Frame, late: LateEstimate, keep: Tensor, state: State) -> Terms:
+        weight = late.trust * self.earlier_weight(own.cross_weight, state)
+        keeps = state.with_past(self, keep, max(self.delay - 1, 0), dim=2)
+        for step in range(self.delay):
+            weight = weight * keeps[:, :, step : step + keep.shape[2]]
 
-        earlier = self.earlier(own, state)
+        earlier = self.earlier_estimate(own.estimate, state)
         change = Spectrum(late.estimate.real - earlier.real, late.estimate.imag - earlier.imag)
-        return _add(term, cross_term(late.noisy, change, remaining * late.trust))
+        return Terms(own.outer(), _add(own.cross(), cross_term(late.noisy, change, weight)))
 
 
 def _add(a: Spectrum, b: Spectrum) -> Spectrum:
@@ -108,21 +141,28 @@ def _add(a: Spectrum, b: Spectrum) -> Spectrum:
 class MCWF(nn.Module):
     """The filter with learned smoothing: a network sets the length of its memory in every frame.
 
-    `loading` is added to the diagonal of the covariance, as a share of that diagonal's mean.
+    Both covariances also lose the share `leak` with every frame, whatever the network says.
     """
 
     def __init__(
-        self, microphones: int, bins: int, loading: float = 1e-4, fusion: Fusion | None = None
+        self,
+        microphones: int,
+        bins: int,
+        loading: float = 1e-4,
+        leak: float = 0,
+        fusion: Fusion | None = None,
     ) -> None:
         super().__init__()
         self.noisy_smoothing = nn.Parameter(torch.full((bins,), FIRST_SMOOTHING))
         self.cross_smoothing = nn.Parameter(torch.full((bins,), FIRST_SMOOTHING))
         self.covariance = Covariance(loading)
         self.cross_covariance = CrossCovariance()
-        self.fusion = fusion
+        self.leak, self.fusion = leak, fusion
         # A convention that fits the paper's totals, and no count of what runs here.
-        complex_products = 3 * microphones**2 + 5 * microphones + (microphones if fusion else 0)
-        self.booked_macs = 4 * complex_products * bins
+        per_bin = 4 * (3 * microphones**2 + 5 * microphones)
+        if fusion:
+            per_bin += 4 * microphones + 2 * microphones**2 * fusion.late_outer
+        self.booked_macs = per_bin * bins
 
     def forward(
         self,
@@ -134,10 +174,14 @@ class MCWF(nn.Module):
     ) -> Spectrum:
         """`inertia`, (batch, 2, frames, 1), is the paper's w for each of the two covariances."""
         noisy_inertia, cross_inertia = F.softplus(inertia).chunk(2, 1)
-        noisy_weight = torch.sigmoid(self.noisy_smoothing * noisy_inertia)
-        weight = torch.sigmoid(self.cross_smoothing * cross_inertia)
-        term = cross_term(noisy, estimate, weight)
+        outer_weight = torch.sigmoid(self.noisy_smoothing * noisy_inertia)
+        cross_weight = torch.sigmoid(self.cross_smoothing * cross_inertia)
+        outer_keep, cross_keep = ((1 - x) * (1 - self.leak) for x in (outer_weight, cross_weight))
+
+        own = Frame(noisy, estimate, outer_weight, cross_weight)
         if self.fusion and late:
-            term = self.fusion(term, estimate, late, weight, state)
-        whitened = hermitian.solve(self.covariance(noisy, noisy_weight, state), noisy)
-        return hermitian.inner(self.cross_covariance(term, weight, state), whitened)
+            terms = self.fusion(own, late, cross_keep, state)
+        else:
+            terms = Terms(own.outer(), own.cross())
+        whitened = hermitian.solve(self.covariance(terms.outer, outer_keep, state), noisy)
+        return hermitian.inner(self.cross_covariance(terms.cross, cross_keep, state), whitened)

@@ -5,10 +5,10 @@ import scipy.special
 import torch
 
 from se_core.layers import Spectrum, State
-from se_core.layers.mcwf import MCWF, CorrectedFusion, LateEstimate, PaperFusion
+from se_core.layers.mcwf import MCWF, CorrectedFusion, LateEstimate, MatchedFusion, PaperFusion
 from tests.randomised import randomised
 
-MICROPHONES, LOADING = 8, 1e-4
+MICROPHONES, LOADING, LEAK = 8, 1e-4, 0.01
 FRAMES_IN_A_MINUTE = 7500
 
 
@@ -46,12 +46,13 @@ def ages(weight):
     """(t, s, bins): what frame s weighs in a recursive average at frame t."""
     result = np.zeros((len(weight), *weight.shape))
     for t, s in zip(*np.tril_indices(len(weight)), strict=True):
-        result[t, s] = weight[s] * np.prod(1 - weight[s + 1 : t + 1], axis=0)
+        result[t, s] = weight[s] * np.prod((1 - weight[s + 1 : t + 1]) * (1 - LEAK), axis=0)
     return result
 
 
 @pytest.mark.parametrize(
-    ("rule", "delay"), [(None, 0), ("paper", 8), *(("corrected", x) for x in (0, 1, 8, 16))]
+    ("rule", "delay"),
+    [(None, 0), ("paper", 8), ("matched", 8), *(("corrected", x) for x in (0, 1, 8, 16))],
 )
 def test_it_matches_the_sums_written_out_in_float64(rule, delay):
     rng, frames, bins = np.random.default_rng(0), 60, 5
@@ -59,15 +60,22 @@ def test_it_matches_the_sums_written_out_in_float64(rule, delay):
     own, better = gaussian(rng, 2, frames, bins, 1)
     inertia = rng.standard_normal((2, frames, 1))
     trust = rng.random((frames, 1, 1)) * (rng.random((frames, 1, 1)) < 0.7)
-    rules = {None: None, "paper": PaperFusion(), "corrected": CorrectedFusion(delay)}
-    layer = randomised(MCWF(MICROPHONES, bins, LOADING, rules[rule]))
+    rules = {
+        "paper": PaperFusion(),
+        "corrected": CorrectedFusion(delay),
+        "matched": MatchedFusion(),
+    }
+    layer = randomised(MCWF(MICROPHONES, bins, LOADING, LEAK, rules.get(rule)))
 
     smoothing = torch.stack([layer.noisy_smoothing, layer.cross_smoothing]).detach().numpy()
     weights = scipy.special.expit(smoothing[:, None] * np.logaddexp(0, inertia))
-    covariance = np.einsum("tsf,sfi,sfj->tfij", ages(weights[0]), noisy, noisy.conj())
+    products = noisy[..., None] * noisy[..., None, :].conj()
+    if rule == "matched":
+        products += trust[..., None] * (delayed(products, delay) - products)
+    covariance = np.einsum("tsf,sfij->tfij", ages(weights[0]), products)
     terms = np.tile(noisy * own.conj(), (frames, 1, 1, 1))  # of each frame s, as known at t
     better_terms = noisy * better.conj()
-    if rule == "paper":
+    if rule in ("paper", "matched"):
         terms += trust * (delayed(better_terms, delay) - terms)
     if rule == "corrected":
         for s in range(frames - delay):

@@ -16,7 +16,8 @@ from tests.randomised import randomised
 A = {"late_input": True}
 AB = {**A, "film": "vectors"}
 ABC = {**AB, "fusion": "paper"}
-SHIPPED = {**AB, "fusion": "corrected", "relative": True}
+CORRECTED = {**AB, "fusion": "corrected"}
+SHIPPED = {**AB, "fusion": "matched", "relative": True, "leak": 0.004}
 SMALL = {"layers": 3, "channels": 8, "hidden": 8, "squeezed": 2}
 LINE_OF_THREE = [[0, 0, 0], [0.05, 0, 0], [0.1, 0, 0]]
 
@@ -44,7 +45,7 @@ def random_frames(count, microphones=8):
         (AB, 147_531, 265_500, 147.2, 33.3),
         (ABC, 147_628, 269_724, 147.3, 33.7),
         ({"hidden": 192}, 433_467, 550_092, 432.4, 68.77),
-        (SHIPPED, 147_628, 269_724, 147.3, 33.7),
+        ({**CORRECTED, "relative": True}, 147_628, 269_724, 147.3, 33.7),
     ],
 )
 def test_the_budgets(settings, parameters, macs, published_thousands, published_mmacs):
@@ -68,7 +69,7 @@ def test_spatialnet_has_its_published_sizes(widths, millions):
         lambda: SpatialNet(**SMALL, along_time="gru"),
         lambda: GuidedSpatialNet(**SMALL),
         lambda: system({**ABC, "delay": 2}),
-        lambda: system({**SHIPPED, "delay": 6}),
+        lambda: system({**CORRECTED, "delay": 6}),
         lambda: system({**SHIPPED, "film": "scalars", "delay": 0}, microphones=LINE_OF_THREE),
     ],
 )
@@ -90,13 +91,13 @@ def test_a_server_frame_first_reaches_the_edge_after_the_delay(switches, delay):
     assert changed.nonzero()[0] == frame + delay
 
 
-@pytest.mark.parametrize("settings", [ABC, SHIPPED])
+@pytest.mark.parametrize("settings", [ABC, CORRECTED, SHIPPED])
 def test_without_answers_the_edge_is_one_that_has_no_server(settings):
     edge = randomised(TinyGRU(**settings))
     weights = edge.state_dict()
     weights["funnel.first.weight"] = weights["funnel.first.weight"][:, :16]
     weights |= {name: weights[name][:-1] for name in ("head.weight", "head.bias")}
-    plain = TinyGRU(relative=settings.get("relative", False))
+    plain = TinyGRU(**{key: settings[key] for key in ("relative", "leak") if key in settings})
     plain.load_state_dict(weights)
 
     noisy, absent = random_frames(30), Received(torch.zeros(1, 30, 1026), torch.zeros(1, 30, 1))
@@ -175,7 +176,7 @@ def test_training_meets_every_kind_of_outage():
 @pytest.mark.parametrize(
     ("edge", "message"),
     [
-        ({"fusion": "corected"}, "paper, corrected or null"),
+        ({"fusion": "corected"}, "paper, corrected, matched or null"),
         ({"film": True}, "vectors, scalars or null"),
         ({"delay": -1}, "0 or more"),
         ({"dealy": 4}, "Did you mean train.model.edge.delay"),

@@ -12,7 +12,17 @@ from se_core.runtime.simulation import run_edge, run_server
 from tests.corpus import RECIPE, run_stage, se
 
 CLOUDBOOST = RECIPE.with_name("cloudboost")
-OVERLAYS = ["no-server", "large", "a", "a-b", "paper-rule", "96ms", "128ms", "lean"]
+OVERLAYS = [
+    "no-server",
+    "large",
+    "a",
+    "a-b",
+    "paper-rule",
+    "corrected-rule",
+    "96ms",
+    "128ms",
+    "lean",
+]
 
 
 def run_stages(exp, corpus, settings=(), confs=("smoke",), last=6):

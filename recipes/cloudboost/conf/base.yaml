@@ -28,10 +28,11 @@ train:
       microphones: ${data.scene.microphones}
       late_input: true
       film: vectors
-      fusion: corrected
+      fusion: matched
       delay: 8
       relative: true
       loading: 1.0e-5
+      leak: 0.004
     server: ${server.model}
     outages: true
   loss:

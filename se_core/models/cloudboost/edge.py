@@ -5,14 +5,14 @@ from torch import Tensor, nn
 
 from se_core.layers import GroupedGRU, Spectrum, State, interleave
 from se_core.layers.film import film as modulate
-from se_core.layers.mcwf import MCWF, CorrectedFusion, LateEstimate, PaperFusion
+from se_core.layers.mcwf import MCWF, CorrectedFusion, LateEstimate, MatchedFusion, PaperFusion
 from se_core.layers.per_bin import PerBinLinear, SpatialFunnel
 from se_core.layers.relative import Contrasts, SpectrumDelay, against_first, bin_level, compand
 from se_core.models.base import Estimate, Received
 from se_core.models.cloudboost.array import CIRCLE, ArrayModel, Positions
 from se_core.models.cloudboost.downlink import Answer, Downlink
 
-FIRST_ALPHA = {"paper": 0.75, "corrected": 0.1}
+FIRST_ALPHA = {"paper": 0.75, "corrected": 0.1, "matched": 0.03}
 
 
 class SplitGRU(nn.Module):
@@ -34,11 +34,14 @@ class TinyGRU(ArrayModel):
         hidden: the width of the recurrent layers; the paper's Large has 192.
         late_input: the paper's (a). The network also reads the server's estimate.
         film: (b). The server scales and shifts the network's features, by `vectors` or `scalars`.
-        fusion: (c). The server's estimate enters the filter, by the `paper` or `corrected` rule.
+        fusion: (c). The server's estimate enters the filter, by the rule `paper`, `corrected`
+            or `matched`.
         delay: the frames, of 8 ms, by which the server's answer is late.
         relative: read phases against the first microphone and levels against their surroundings,
             in place of the plain real and imaginary parts. The weights' shapes stay the same.
         loading: the filter's diagonal loading.
+        leak: the least that the filter forgets with each frame. Left to itself, a network that
+            trains on short clips never forgets, and then cannot follow a talker.
     """
 
     def __init__(
@@ -51,13 +54,14 @@ class TinyGRU(ArrayModel):
         delay: int = 8,
         relative: bool = False,
         loading: float = 1e-4,
+        leak: float = 0,
     ) -> None:
         super().__init__(microphones)
         film_widths = {None: 0, "scalars": 1, "vectors": hidden}
         if film not in film_widths:
             raise ValueError(f"film is {film}; it must be vectors, scalars or null.")
         if fusion is not None and fusion not in FIRST_ALPHA:
-            raise ValueError(f"fusion is {fusion}; it must be paper, corrected or null.")
+            raise ValueError(f"fusion is {fusion}; it must be paper, corrected, matched or null.")
         if delay < 0:
             raise ValueError(f"delay is {delay}; it must be 0 or more frames.")
         bins = self.framing.bins
@@ -73,8 +77,12 @@ class TinyGRU(ArrayModel):
         # The mask's two parts, the inertia of the two covariances, and alpha.
         self.head_sizes = [bins, bins, 2, 1 if fusion else 0]
         self.head = nn.Linear(hidden, sum(self.head_sizes))
-        rules = {None: None, "paper": PaperFusion(), "corrected": CorrectedFusion(delay)}
-        self.filter = MCWF(len(microphones), bins, loading, rules[fusion])
+        rules = {
+            "paper": PaperFusion(),
+            "corrected": CorrectedFusion(delay),
+            "matched": MatchedFusion(),
+        }
+        self.filter = MCWF(len(microphones), bins, loading, leak, rules[fusion] if fusion else None)
         self.booked_macs = 2 * bins + (4 * hidden if film else 0)  # the mask and FiLM
         self._initialise(fusion)
 

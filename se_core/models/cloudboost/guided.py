@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from se_core.layers import Spectrum, State, hermitian
-from se_core.layers.mcwf import Covariance, CrossCovariance, cross_term
+from se_core.layers.mcwf import Covariance, CrossCovariance, cross_term, outer_term
 from se_core.layers.relative import (
     Contrasts,
     against_first,
@@ -134,7 +134,8 @@ class GuidedSpatialNet(ServerNetwork):
     def forward(self, noisy: Spectrum, state: State) -> Estimate:
         level = bin_level(noisy)
         weight = torch.full_like(level[..., :1], NEW_FRAME_WEIGHT)
-        whitened = hermitian.solve(self.covariance(noisy, weight, state), noisy)
+        covariance = self.covariance(outer_term(noisy, weight), 1 - weight, state)
+        whitened = hermitian.solve(covariance, noisy)
         # Large where a frame comes from a direction that has been quiet, as at an onset.
         novelty = (
             0.5 * (hermitian.inner(noisy, whitened).real.abs() / len(self.inputs) + FAINT).log()
@@ -151,7 +152,7 @@ class GuidedSpatialNet(ServerNetwork):
         second = self.third(1, first + self.read_beams(beams, level), state)
         rough = self.filter_beams(second, beams)
         term = cross_term(noisy, rough, weight)
-        filtered = hermitian.inner(self.cross_covariance(term, weight, state), whitened)
+        filtered = hermitian.inner(self.cross_covariance(term, 1 - weight, state), whitened)
         choices = join(filtered, rough, first_channel(beams), first_channel(noisy))
         choices = self.surroundings[2](choices, state)
 

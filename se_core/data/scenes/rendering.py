@@ -63,9 +63,8 @@ def render(
     clean = clean[layout.references]
 
     def below_clean(sound: Floats, decibels: tuple[float, float]) -> Floats:
-        return sound * (
-            clean.std() / sound[layout.references].std() / _gain(rng.uniform(*decibels))
-        )
+        wanted = clean.std() / _gain(rng.uniform(*decibels))
+        return sound * float(wanted / sound[layout.references].std())
 
     if conditions.has_loudspeakers:
         noisy = speech + noise / _gain(DRY_SNR_DB[number % 3])

@@ -3,6 +3,8 @@
 from torch import nn
 
 from se_core.config import Config, TrainConfig
+from se_core.data.scenes.layouts import layout_of
+from se_core.errors import UserError
 from se_core.export.preflight import check_quantises, check_streams
 from se_core.models import Model
 from se_core.models.weights import load_model, load_weights
@@ -11,6 +13,13 @@ from se_core.plugins import build
 
 def rehearse(config: Config) -> None:
     model = _rehearse_training(config.train, "train")
+    scene = config.data.scene
+    microphones = layout_of(scene).microphones if scene.layout else 1
+    if len(model.inputs) != microphones:
+        raise UserError(
+            f"train.model takes {len(model.inputs)} channels, and the data has {microphones}. "
+            "Set data.scene.layout, and for an array data.scene.microphones, to fit the model."
+        )
     if config.server.model:
         _rehearse_training(config.server, "server")
     if config.quantize.mode != "none":

@@ -15,6 +15,7 @@ from se_core.compiler.graph import Formula, Graph, Node, Tensor, distinct_owners
 MOST_PIECES = 32  # into which the code for a short formula may be copied
 MOST_OPERANDS_OF_SHORT_FORMULA = 3
 GREATEST_DEPTH = 100
+LONGEST_STEP = 4  # elements; further apart, every operand of the formula would have to be gathered
 
 
 @dataclass(eq=False)
@@ -105,10 +106,11 @@ def can_inline(node: Node, uses: list[Value]) -> bool:
 
 
 def keeps_axes(node: Node, use: Value) -> bool:
-    """Whether a step along any axis of the kernel moves along at most one axis of `node`."""
+    """Whether a step along any axis of the kernel is a short one along one axis of `node`."""
     positions = (use.elements - node.first).reshape(use.root.shape)
     coordinates = np.unravel_index(positions, node.shape or (1,))
-    return all(
-        sum(np.diff(coordinate, axis=axis).any() for coordinate in coordinates) <= 1
-        for axis in range(positions.ndim)
-    )
+    for axis in range(positions.ndim):
+        steps = [np.abs(np.diff(x, axis=axis)).max(initial=0) for x in coordinates]
+        if np.count_nonzero(steps) > 1 or max(steps) > LONGEST_STEP:
+            return False
+    return True

@@ -1,6 +1,6 @@
 """Time every shipped model beside GTCRN, in one run, and print a Markdown table.
 
-Run it on an idle machine as `python -m tools.benchmark_models gtcrn_simple.onnx`.
+Run it on an idle machine as `python tools/benchmark_models.py gtcrn_simple.onnx`.
 """
 
 import os
@@ -13,12 +13,12 @@ from typing import Annotated
 import numpy as np
 import soundfile
 import typer
+from benchmark import enhance_command, median_seconds, noisy_speech
 
 from se_core import Enhancer, pretrained
 from se_core.model_file import RATE
 from se_core.runtime.peer import OnnxPeer
 from se_core.runtime.timing import HOPS_IN_A_TURN, Contender, noise, take_turns
-from tools.benchmark import enhance_command, median_seconds, noisy_speech
 
 FRAME = 256  # samples in one of GTCRN's frames; every time is for this much audio
 COMMAND_SECONDS = 120

@@ -1,7 +1,7 @@
 """Measure a real `se serve` over loopback: its cost, a bad network, and how many streams it holds.
 
 PAIRS is a test set of the cloud-boost recipe, with clean/ and noisy/. The live parts run in real
-time, so use an idle machine. Run it as `python -m tools.benchmark_server PAIRS`.
+time, so use an idle machine.
 """
 
 import logging
@@ -16,13 +16,13 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import typer
+from bad_network import BadNetwork, in_background
 
 from se_core import Enhancer, pretrained
 from se_core.model_file import RATE
 from se_core.runtime.engine import Samples
 from se_core.runtime.engines import load_engine
 from se_core.runtime.simulation import run_edge, run_server
-from tools.bad_network import BadNetwork, in_background
 
 SECONDS = 40
 WINDOW, WINDOW_STEP = 2 * RATE, RATE // 4

@@ -273,3 +273,27 @@ def test_an_8_bit_model_fits_a_cortex_m7(quantised):
     assert cost.state + cost.stack < 96_000
     assert cost.instructions < 3_000_000
     assert_sizes_as_printed(cost, printed)
+
+
+@pytest.mark.slow
+def test_one_ear_of_tango_tiny_fits_a_cortex_m7(tmp_path):
+    printed = export("tango-tiny/ear", tmp_path, "--prefix", "model")
+    samples = vowel_in_noise(256 * 30, 2, 16000)
+    output, cost = emulate(tmp_path, samples)
+    assert_within_30_db_of_onnx_runtime(output, "tango-tiny/ear", samples)
+    assert cost.flash < 200_000
+    assert cost.state + cost.stack < 96_000
+    assert cost.instructions < 3_000_000
+    assert_sizes_as_printed(cost, printed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["tango", "tango-int8/ear", "tango-lowlatency", "cloudboost"])
+def test_array_models_pass_their_self_tests(model, tmp_path):
+    export(model, tmp_path, "--prefix", "model")
+    for compiler, emulator in [
+        (["clang", "-march=native", *SANITISERS], []),
+        (["aarch64-linux-gnu-gcc", "-O1", "-static"], ["qemu-aarch64"]),
+    ]:
+        example = build_example(tmp_path, "model", *compiler)
+        assert b"passed" in call(None, *emulator, example, "--self-test")

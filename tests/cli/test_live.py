@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from tests.link.pair import serving, write_edge, write_server
 from tests.runtime.gate_model import write_gate
 from tests.runtime.signals import band, level_db, noise
 
@@ -101,3 +102,15 @@ def test_sound_passes_and_hiss_does_not(server, tmp_path):
     )
     assert heard_db[0] < said_db[0] - 20
     assert heard_db[1] == pytest.approx(said_db[1], abs=1)
+
+
+def test_a_server_boosts_it(server, tmp_path):
+    devices = ["--input", "test_microphone", "--output", "test_speaker", "--rate", str(RATE)]
+    with serving(write_server(tmp_path / "server.onnx")) as url:
+        command = [*LIVE, *devices, "--model", write_edge(tmp_path / "edge.onnx"), "--server", url]
+        with running(command, env=server, stderr=subprocess.PIPE, text=True) as live:
+            next(line for line in live.stderr if "test_microphone" in line)
+            time.sleep(4)
+            live.send_signal(signal.SIGINT)
+            assert live.wait() == 0
+            assert re.search(r"[1-9]\d* of \d+ frames were boosted", live.stderr.read())

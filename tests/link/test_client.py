@@ -14,7 +14,8 @@ import pytest
 import soundfile
 from websockets.asyncio.server import serve
 
-from se_core import Enhancer, UserError
+from se_core import Enhancer, UserError, pretrained
+from se_core.compiler.firmware import vowel_in_noise
 from se_core.link import client
 from se_core.link.protocol import Frames, Greeting
 from se_core.runtime.engines import load_engine
@@ -257,3 +258,17 @@ def test_it_works_inside_an_event_loop_and_leaves_no_thread(edge, url):
     while any(thread.name == "se-core link" for thread in set(threading.enumerate()) - before):
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+@pytest.mark.slow
+def test_the_shipped_pair_gives_the_simulation_within_its_bit_rate():
+    noisy = vowel_in_noise(3 * RATE, 8, RATE)
+    with serving(pretrained.locate("cloudboost-server")) as url:
+        network = BadNetwork(port_of(url))
+        with in_background(network.listening()) as far_url:
+            enhancer = Enhancer.load(server=far_url)
+            output = enhancer.enhance(noisy, RATE)
+    served = run_server(Enhancer.load("cloudboost-server", engine="onnx").engine, noisy)
+    np.testing.assert_array_equal(output, run_edge(enhancer.engine, noisy, served))
+    assert not np.allclose(output, Enhancer.load("cloudboost").enhance(noisy, RATE), atol=1e-3)
+    assert 8 * network.bytes_down / 3 < 1_100_000

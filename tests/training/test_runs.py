@@ -89,6 +89,7 @@ def test_the_schedule_fits_itself_to_a_time_limit(settings, tmp_path):
 def test_fine_tuning_starts_from_the_weights_and_never_ends_worse(settings, undisturbed, tmp_path):
     source = undisturbed / "train/best.safetensors"
     ruinous = ["train.optimiser.rate=100", "train.steps=2", "train.monitor=valid/loss"]
+    ruinous.append("train.validations=1")  # the first step is still harmless
     train(tmp_path, [*settings, *ruinous, f"train.init={source}"])
     (start, earlier), (best, about) = map(
         read_weights, [source, tmp_path / "train/best.safetensors"]

@@ -39,12 +39,14 @@ def serve(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the threads go to streams
     import asyncio
 
+    from se_core.link.access import check_exposure
     from se_core.link.server import Limits
     from se_core.runtime.boosting import server_for
     from se_core.runtime.engines import load_engine
     from se_core.terminal import show_messages
 
     tls = _load_certificate(cert, key) if cert or key else None
+    check_exposure(host, tls is not None, behind_tls_proxy)  # before a build, which takes a while
     engine = load_engine(pretrained.locate(model))
     server = server_for(engine, Limits(max_streams, idle_seconds))
 

@@ -31,6 +31,19 @@ def authorisation(token: str | None = None) -> str | None:
     return f"Bearer {token}" if token else None
 
 
+def check_exposure(host: str, has_tls: bool, behind_proxy: bool) -> None:
+    """Refuse to listen where other machines could connect without a token, or in the clear."""
+    if is_loopback(host) and not behind_proxy:
+        return
+    if not authorisation():
+        raise UserError(f"Other machines could reach {host!r}, so it needs a token. {TOKEN_REMEDY}")
+    if not has_tls and not behind_proxy:
+        raise UserError(
+            f"Other machines could reach {host!r}, so it needs TLS. Give --cert and --key, "
+            "or --behind-tls-proxy if a proxy in front of it provides TLS."
+        )
+
+
 def discreet_logger() -> logging.Logger:
     """For websockets, whose debug messages and handshake errors quote headers and audio.
 

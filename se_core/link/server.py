@@ -21,8 +21,8 @@ from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
 
 from se_core.errors import UserError
-from se_core.link.access import TOKEN_REMEDY, authorisation, discreet_logger, is_loopback
-from se_core.link.protocol import Frames, Greeting
+from se_core.link.access import authorisation, check_exposure, discreet_logger
+from se_core.link.protocol import Frames, Greeting, ProtocolError
 from se_core.link.rounding import Values
 from se_core.model_file import ModelInfo
 
@@ -31,6 +31,7 @@ Step = Callable[[Values], Values]  # a stream's next samples (samples, channels)
 GREETING_SECONDS = 5
 MOST_UNGREETED = 64  # connections beyond the streams, which have yet to greet
 QUEUED_MESSAGES = 16
+MOST_FRAGMENTS = 1024  # of a message; empty ones do not count towards its size
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,16 @@ log = logging.getLogger(__name__)
 class Limits:
     streams: int = 16
     idle_seconds: float = 60  # without audio from a client, or without its reading the answers
+
+
+async def _receive(connection: ServerConnection, seconds: float) -> bytes:
+    fragments = []
+    async with asyncio.timeout(seconds):
+        async for fragment in connection.recv_streaming(decode=False):
+            fragments.append(fragment)
+            if len(fragments) > MOST_FRAGMENTS:
+                raise ProtocolError(f"A message has more than {MOST_FRAGMENTS} fragments.")
+    return b"".join(fragments)
 
 
 class Server:
@@ -63,7 +74,7 @@ class Server:
         self, host: str, port: int, tls: ssl.SSLContext | None = None, behind_proxy: bool = False
     ) -> AsyncIterator[str]:
         """Serve inside the block, which is given the URL."""
-        self._check_exposure(host, tls, behind_proxy)
+        check_exposure(host, tls is not None, behind_proxy)
         async with serve(
             self._handle,
             host,
@@ -83,19 +94,6 @@ class Server:
             address, port = next(iter(listener.sockets)).getsockname()[:2]
             address = f"[{address}]" if ":" in address else address
             yield f"{'wss' if tls else 'ws'}://{address}:{port}"
-
-    def _check_exposure(self, host: str, tls: ssl.SSLContext | None, behind_proxy: bool) -> None:
-        if is_loopback(host) and not behind_proxy:
-            return
-        if not self._authorisation:
-            raise UserError(
-                f"Other machines could reach {host!r}, so it needs a token. {TOKEN_REMEDY}"
-            )
-        if not tls and not behind_proxy:
-            raise UserError(
-                f"Other machines could reach {host!r}, so it needs TLS. Give --cert and --key, "
-                "or --behind-tls-proxy if a proxy in front of it provides TLS."
-            )
 
     def _admit(self, connection: ServerConnection, request: Request) -> Response | None:
         given = ",".join(request.headers.get_all("Authorization")).encode(errors="replace")
@@ -126,7 +124,7 @@ class Server:
             connection.transport.abort()
 
     async def _converse(self, connection: ServerConnection) -> None:
-        message = await asyncio.wait_for(connection.recv(), GREETING_SECONDS)
+        message = await _receive(connection, GREETING_SECONDS)
         if self.streams >= self._limits.streams:
             await self._close(connection, CloseCode.TRY_AGAIN_LATER, "The server is full.")
             return
@@ -149,8 +147,7 @@ class Server:
     ) -> None:
         firsts: deque[int] = deque(maxlen=QUEUED_MESSAGES)  # of the latest messages
         while True:
-            async with asyncio.timeout(self._limits.idle_seconds):
-                first, rows = self._uplink.unpack(await connection.recv())
+            first, rows = self._uplink.unpack(await _receive(connection, self._limits.idle_seconds))
             # The edge is past the oldest waiting frame's deadline. Working through the queue
             # would keep every later answer late too.
             if live and queue.qsize() and first - firsts[-queue.qsize()] >= self._deadline:

@@ -54,8 +54,14 @@ def wait_until(condition):
 
 @pytest.mark.parametrize(
     ("message", "code"),
-    [("text", 1008), (b"", 1008), (bytes(521), 1008), (bytes(100_000), 1009)],
-    ids=["text", "empty", "odd", "huge"],
+    [
+        ("text", 1008),
+        (b"", 1008),
+        (bytes(521), 1008),
+        (bytes(100_000), 1009),
+        ([b""] * 1030 + [bytes(520)], 1008),
+    ],
+    ids=["text", "empty", "odd", "huge", "splintered"],
 )
 def test_a_malformed_client_is_dropped_and_others_go_on(message, code, edge, url):
     noisy = microphones(50)

@@ -12,7 +12,7 @@ def main(config: Config, exp: Path) -> None:
     """Write enhanced/, scores.json and report.html."""
     model = Dissection(exp / "distill/best.safetensors")
     details = {
-        "link down": model.link_down,
+        f"{config.name} link down": model.link_down,
         "causal": model.causal,
         "whole-clip": model.whole_clip,
         "oracle": model.oracle,

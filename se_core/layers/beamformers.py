@@ -60,7 +60,7 @@ class Gevd(nn.Module):
 
 
 class TrackedGevd(Gevd):
-    """Every frame starts from the q of the one before, so that a single step is enough."""
+    """Every frame starts from the q of the one before, and so needs fewer steps."""
 
     def forward(self, covariances: Covariances, state: State) -> Spectrum:
         batch, channels, _, _, bins = covariances.speech.shape

@@ -29,7 +29,7 @@ class SpatialFilter(nn.Module):
         forgetting: float | None = 0.99,
         loading: float = 1e-5,
         trade_off: float = 1,
-        steps: int = 1,
+        steps: int = 2,
         post_filter: tuple[float, float] | None = None,
     ) -> None:
         super().__init__()

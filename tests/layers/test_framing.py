@@ -30,7 +30,18 @@ def test_analysis_is_an_stft_that_starts_from_zeros():
 
 
 @pytest.mark.parametrize("length", [1, 255, 256, 257, 3000])
-def test_a_clip_of_any_length_comes_back_aligned(length):
-    framing, samples = Framing(256), torch.randn(2, 3, length)
+@pytest.mark.parametrize(("hop", "size"), [(256, None), (64, 512), (32, 96)])
+def test_a_clip_of_any_length_comes_back_aligned(hop, size, length):
+    framing, samples = Framing(hop, size), torch.randn(2, 3, length)
     back = framing.synthesise_clip(framing.analyse_clip(samples), length)
     torch.testing.assert_close(back, samples, atol=1e-5, rtol=0)
+
+
+def test_a_long_frame_rises_slowly_and_falls_within_one_hop():
+    samples = np.random.default_rng(0).standard_normal(1024).astype(np.float32)
+    real, imag = Framing(64, 512).analyse_clip(torch.from_numpy(samples)[None, None])
+
+    rising, falling = (np.sqrt(scipy.signal.get_window("hann", size)) for size in (896, 128))
+    window = np.concatenate([rising[:448], falling[64:]])
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, (448, 64)), 512)[::64]
+    np.testing.assert_allclose((real + 1j * imag)[0, 0], np.fft.rfft(frames * window), atol=1e-4)

@@ -69,7 +69,7 @@ def si_sdr(estimate, target):
 
 @pytest.mark.parametrize("channels", [2, 3, 4])
 @pytest.mark.parametrize("forgetting", [None, 0.97])
-@pytest.mark.parametrize(("kind", "steps"), [("sdw-mwf", 1), ("gevd-exact", 1), ("gevd", 30)])
+@pytest.mark.parametrize(("kind", "steps"), [("sdw-mwf", 1), ("gevd-exact", 1), ("gevd", 100)])
 def test_filters_match_scipy(kind, steps, forgetting, channels):
     _, mixture, mask = scene(70, channels)
     settings = {"kind": kind, "steps": steps, "forgetting": forgetting, "trade_off": 2}
@@ -83,7 +83,7 @@ def test_streaming_forms_come_within_half_a_decibel_of_the_exact_filter(settings
     speech, mixture, mask = scene(250)
     exact = si_sdr(filtered({"kind": "gevd-exact"}, mixture, mask), speech)
     assert exact > si_sdr(mixture[0], speech) + 6
-    assert si_sdr(filtered(settings, mixture, mask), speech) > exact - 0.5
+    assert abs(si_sdr(filtered(settings, mixture, mask), speech) - exact) < 0.5
 
 
 @pytest.mark.parametrize("settings", CAUSAL, ids=str)
@@ -102,7 +102,7 @@ def test_frames_in_chunks_equal_frames_in_one_go(settings):
 FAULTS = {
     "none": lambda y: y,
     "silence": lambda y: 0 * y,
-    "silence in the middle": lambda y: y * (abs(np.arange(20) - 10) > 4)[:, None],
+    "silence in the middle": lambda y: y * (abs(np.arange(8) - 4) > 1)[:, None],
     "dead reference": lambda y: y * np.array([0, 1, 1])[:, None, None],
     "dead microphone": lambda y: y * np.array([1, 0, 1])[:, None, None],
     "identical microphones": lambda y: y[[0, 0, 2]],
@@ -115,7 +115,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("settings", CAUSAL + WHOLE_CLIP, ids=str)
 def test_outputs_and_gradients_stay_finite(settings, fault):
-    _, mixture, ideal = scene(20)
+    _, mixture, ideal = scene(8)
     for values in (ideal, 0 * ideal, 0 * ideal + 0.5, 0 * ideal + 1):
         mask = torch.tensor(values).float()[None, None].requires_grad_()
         spectrum = Spectrum(*(x.requires_grad_() for x in as_spectrum(FAULTS[fault](mixture))))

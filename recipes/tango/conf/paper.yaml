@@ -33,7 +33,6 @@ train:
     outage_share: 0
     spatial_filter:
       kind: gevd-tracked
-      steps: 1
       forgetting: 0.99
       loading: 1.0e-5
       trade_off: 1

@@ -15,7 +15,7 @@ train:
   loss:
     type: se_core.training.mask_losses.MaskAndFilterLoss
   compile: false
-  steps: 500
+  steps: 400
   clip_seconds: 2
 quantize:
   steps: 60

@@ -19,8 +19,8 @@ class Tango(Model):
     Args:
         variant: multi-node has one step, after the ears have swapped their front signals.
             two-stage filters at each ear alone first, and swaps the results. The inverted ones
-            take the single-node step last: its network reads the first filter's output, or in
-            inverted-reference the front microphone.
+            take the single-node step last, with the first filter's output as a third channel.
+            Its network reads that output, or in inverted-reference the front microphone.
         groups: of the multi-node network's LSTMs, on ERB bands. None is the full network.
         cues: use `CuedNetwork`, which also hears what comes from ahead. It needs `groups`.
         hop: in samples; the latency is two of them.
@@ -63,11 +63,11 @@ class Tango(Model):
         if self.variant == "two-stage":
             steps.append(self.single_node(own, state))
         other = self._from_other_ear(steps[0].spectrum if steps else first_channel(own))
-        mixture = join(own, other)
-        steps.append(self.multi_node(mixture, state))
+        steps.append(self.multi_node(join(own, other), state))
         if self.variant.startswith("inverted"):
-            heard = steps[0].spectrum if self.variant == "inverted" else None
-            steps.append(self.single_node(mixture, state, heard))
+            first = steps[0].spectrum
+            heard = first if self.variant == "inverted" else None
+            steps.append(self.single_node(join(own, first), state, heard))
 
         taps = {"mask": steps[-1].mask}
         if len(steps) > 1:

@@ -4,6 +4,7 @@ import torch
 
 from se_core.errors import UserError
 from se_core.layers import Framing, Spectrum, State
+from se_core.layers.covariances import has_sound
 from se_core.layers.framing import in_frames
 from se_core.layers.relative import join
 from se_core.models.base import Estimate, Link, Model, Received
@@ -38,12 +39,14 @@ class Ear(Model):
         if received is None:
             absent = torch.zeros_like(noisy.real[:, 0, :, :1])
             received = Received(absent.expand(-1, -1, self.framing.hop), absent)
-        other = self._spectrum_of(received, state)
+        other = self._spectrum_of(received, noisy, state)
         spectrum, mask = self.multi_node(join(noisy, other), state)
         return Estimate(spectrum, {"mask": mask})
 
-    def _spectrum_of(self, received: Received, state: State) -> Spectrum:
+    def _spectrum_of(self, received: Received, noisy: Spectrum, state: State) -> Spectrum:
         """A frame with a hop missing would not match the local ones, so it counts as silence."""
         other = self.link_framing.analyse(received.values.flatten(1)[:, None], state)
-        missing = in_frames(self, 1 - received.present, self.framing.hops_in_frame, state)
+        # Nothing is missed in silence, such as that before the first samples have crossed.
+        missed = (1 - received.present) * has_sound(noisy)[:, 0]
+        missing = in_frames(self, missed, self.framing.hops_in_frame, state)
         return other.scaled(1 - missing.amax(-1, keepdim=True)[:, None])

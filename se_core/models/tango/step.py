@@ -31,6 +31,6 @@ class Step(nn.Module):
             self.filter = WithStandIn(self.filter, SpatialFilter(**training_filter))
 
     def forward(self, mixture: Spectrum, state: State, heard: Spectrum | None = None) -> Filtered:
-        """`mixture` is front, rear and what was received. The network reads it, or else `heard`."""
+        """`mixture` is front, rear and any third signal. The network reads it, or else `heard`."""
         mask = self.network(mixture if heard is None else heard, state)
         return Filtered(self.filter(mixture, mask, state), mask)

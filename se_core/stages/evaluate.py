@@ -97,14 +97,12 @@ def score_test_set(systems: Systems, test: Path, output: Path, config: ScoreConf
     metrics = choose_metrics(config.metrics)
     clean, noisy = find_test_pairs(test)
     folders: dict[str, Path] = {}
-    references = None
+    references: list[int] | None = None
     for name, system in systems.items():
         if isinstance(system, Path):
-            enhancer = Enhancer.load(system)
-            folders[name] = _folder_for(name, output)
-            _enhance_folder(enhancer, noisy, folders[name], config.workers)
-            if len(enhancer.info.inputs) > 1:
-                references = enhancer.info.references
+            folders[name] = enhance_folder(system, noisy, _folder_for(name, output), config.workers)
+            info = Enhancer.load(system).info
+            references = info.references if len(info.inputs) > 1 else references
         else:
             folders |= _estimate_folder(name, system, clean, noisy, output)
     return score_folders(folders, clean, noisy, metrics, config.workers, references)
@@ -115,12 +113,15 @@ def _folder_for(system: str, output: Path) -> Path:
     return output / quote(system, safe=" ")
 
 
-def _enhance_folder(enhancer: Enhancer, noisy: Path, output: Path, threads: int | None) -> None:
-    """Exactly as `se enhance` would."""
-    batch = Batch(enhancer, overwrite=True, on_progress=lambda _: None)
+def enhance_folder(model: Path, noisy: Path, output: Path, threads: int | None = None) -> Path:
+    """Replace the folder `output` by what `se enhance` would write, and return it."""
+    if output.exists():
+        shutil.rmtree(output)
+    batch = Batch(Enhancer.load(model), overwrite=False, on_progress=lambda _: None)
     for outcome in batch.run(plan(noisy, output, True, ".wav"), threads or os.cpu_count() or 1):
         if outcome.error:
             raise UserError(outcome.error)
+    return output
 
 
 def _estimate_folder(

@@ -93,8 +93,10 @@ class Record:
         write_json(self.path(script, exp), asdict(self))
 
     def changes(self, fingerprint: dict[str, Any]) -> list[str]:
-        names = {**self.fingerprint, **fingerprint}
-        return [name for name in names if self.fingerprint.get(name) != fingerprint.get(name)]
+        """A setting that did not exist when the stage ran counts as having had its default."""
+        defaults = json.loads(json.dumps(dict(flatten(asdict(Config())))))
+        earlier = {name: defaults.get(name) for name in fingerprint} | self.fingerprint
+        return [name for name, value in earlier.items() if value != fingerprint.get(name)]
 
     def is_whole(self, exp: Path) -> bool:
         return self.finished and all((exp / name).exists() for name in self.outputs)

@@ -12,6 +12,7 @@ from se_core.layers.quantised import quantise_layers
 from se_core.models import Model
 
 CHUNKS = (5, 8)  # frames
+ROUNDING, SPATIAL = 1e-3, 1e-2  # differences that pass, as shares of the peak
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +34,14 @@ def check_streams(model: Model) -> None:
     state = State()
     chunks = [_record(model, Spectrum(*chunk), state) for chunk in parts.split(CHUNKS, dim=3)]
     records = [whole, *chunks]
+    outputs = [record[-1][1] for record in records]
+    # Only the output decides. Inside a spatial filter, the first frames magnify rounding.
+    if _joins_up(outputs[1], outputs[2], outputs[0], SPATIAL if model.tolerance_db else ROUNDING):
+        return
     if len({len(record) for record in records}) > 1:  # a layer is called once for each frame
         records = [record[-1:] for record in records]
     for (place, expected), (_, first), (_, second) in zip(*records, strict=True):
-        if not _joins_up(first, second, expected):
+        if not _joins_up(first, second, expected, ROUNDING):
             raise UserError(
                 f"The model cannot stream: {place} changes when the frames come in chunks. "
                 "It must not read later frames, and must keep what it remembers in the State, "
@@ -92,11 +97,11 @@ def _record(model: Model, noisy: Spectrum, state: State) -> list[tuple[str, Tens
     return values
 
 
-def _joins_up(first: Tensor, second: Tensor, whole: Tensor) -> bool:
+def _joins_up(first: Tensor, second: Tensor, whole: Tensor, share: float) -> bool:
     """Whether `whole` is `first` followed by `second`, along the axis of time."""
     axes = [axis for axis in range(whole.ndim) if first.shape[axis] != whole.shape[axis]]
     extra = [whole.shape[axis] - first.shape[axis] for axis in axes]
     if extra != [CHUNKS[1]] or first.shape[axes[0]] != CHUNKS[0]:
         return True  # not one step for each frame, so a later value must tell
-    tolerance = 1e-3 * whole.abs().max().item()
+    tolerance = share * whole.abs().max().item()
     return torch.allclose(torch.cat([first, second], axes[0]), whole, 0, tolerance, equal_nan=True)

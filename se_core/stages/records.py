@@ -20,6 +20,7 @@ HOW_TO_RUN = {
     "tasks",
     "logger",
     "accelerator",
+    "compile",
     "devices",
     "nodes",
     "save_seconds",

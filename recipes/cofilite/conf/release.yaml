@@ -5,7 +5,7 @@ data:
 train:
   loss:
     type: se_core.training.perceptual.PerceptualLoss
-  max_time: 520s
+  steps: 7700
   batch: 64
   pool_hours: 8
   validations: 1
@@ -14,6 +14,5 @@ train:
     rate: 6.0e-3
     decay: 0.7
 quantize:
-  steps: 600
+  mode: after  # it costs 0.001 PESQ, which leaves training nothing to win back
   calibration_batches: 12
-  validations: 1

@@ -42,21 +42,15 @@ def server_process(model: str | Path, port: int = 0) -> Iterator[int]:
             process.kill()
 
 
-def read_pairs(folder: Path) -> tuple[Samples, Samples]:
-    """Clean (samples,) and noisy (samples, channels): clips end to end, each at the same level."""
-    clean: list[Samples] = []
-    noisy: list[Samples] = []
-    for path in sorted((folder / "noisy").glob("*.wav")):
-        mixture = soundfile.read(path, dtype="float32")[0]
-        gain = 0.03 / mixture.std()
-        noisy.append(gain * mixture)
-        clean.append(gain * soundfile.read(folder / "clean" / path.name, dtype="float32")[0])
-        if sum(map(len, noisy)) >= SECONDS * RATE:
-            break
-    length = SECONDS * RATE
-    return np.resize(np.concatenate(clean), length), np.resize(
-        np.concatenate(noisy), (length, noisy[0].shape[1])
-    )
+def read_pairs(folder: Path, clips: int) -> tuple[Samples, Samples]:
+    """Clean (samples,) and noisy (samples, channels): so many clips at one level, over and over."""
+    pairs = []
+    for path in sorted((folder / "noisy").glob("*.wav"))[:clips]:
+        noisy = soundfile.read(path, dtype="float32")[0]
+        clean = soundfile.read(folder / "clean" / path.name, dtype="float32")[0]
+        pairs.append(np.column_stack([clean, noisy]) * (0.03 / noisy.std()))
+    both = np.resize(np.concatenate(pairs), (SECONDS * RATE, pairs[0].shape[1]))
+    return both[:, 0].copy(), both[:, 1:].copy()
 
 
 def si_sdr(estimate: Samples, clean: Samples) -> float:
@@ -162,8 +156,11 @@ def main(
     pairs: Path, model: str = pretrained.DEFAULT_EDGE, server: str = pretrained.DEFAULT_SERVER
 ) -> None:
     logging.getLogger("se_core").setLevel(logging.ERROR)  # the link is meant to fail here
-    clean, noisy = read_pairs(pairs)
+    clean, noisy = read_pairs(pairs, clips=10)
     on_a_file(model, server, clean, noisy)
+    print("On a bad network, with one scene:")
+    on_a_bad_network(model, server, *read_pairs(pairs, clips=1))
+    print("The same, with another talker and room in every clip:")
     on_a_bad_network(model, server, clean, noisy)
     under_load(model, server, noisy)
 

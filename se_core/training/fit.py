@@ -89,4 +89,4 @@ def _tune(module: Supervised, device: torch.device) -> None:
         fuse(module, ON_GPU)
         torch.set_float32_matmul_precision("high")
         if module.config.compile:
-            module.compile_training()
+            module.compile_training(mode="reduce-overhead")  # which replays CUDA graphs

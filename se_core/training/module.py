@@ -1,5 +1,6 @@
 """The LightningModule for supervised training."""
 
+import logging
 import math
 from collections import defaultdict
 from typing import Any
@@ -21,6 +22,9 @@ from se_core.training.losses import Comparison, Signal
 from se_core.training.optimisers import make_optimiser
 
 METRICS = ["pesq", "stoi", "si_sdr"]
+COMPILED_TOLERANCE = 0.25  # of the gradient's length; bfloat16 rounds coarsely
+
+log = logging.getLogger(__name__)
 
 Batch = tuple[Tensor, Tensor]  # clean and noisy, each (batch, channels, samples)
 
@@ -32,15 +36,40 @@ class Supervised(lightning.LightningModule):
         self.scores: dict[str, float] = {}  # of the latest validation
         self._clip_scores: list[dict[str, float | None]] = []
         self._train_estimate, self._train_judge = _estimate, _judge
+        self._is_unchecked = False
 
-    def compile_training(self) -> None:
-        """Fuse the model's and the loss's kernels, and replay them as CUDA graphs.
+    def compile_training(self, **options: Any) -> None:
+        """Put the model and the loss through torch.compile, with these options.
 
         The FFTs between them stay out, as does validation, whose clips differ in length.
         """
         torch._dynamo.config.allow_rnn = True  # their weights are read, but they are not called
-        self._train_estimate = torch.compile(_estimate, mode="reduce-overhead", dynamic=False)
-        self._train_judge = torch.compile(_judge, mode="reduce-overhead", dynamic=False)
+        torch._inductor.config.fallback_random = True  # the same random numbers as without it
+        self._train_estimate = torch.compile(_estimate, dynamic=False, **options)
+        self._train_judge = torch.compile(_judge, dynamic=False, **options)
+        self._is_unchecked = True
+
+    def _check_compiled(self, batch: Batch) -> None:
+        """torch.compile can turn a model into wrong code without a word."""
+        self._is_unchecked = False
+        compiled = self._train_estimate, self._train_judge
+        found = self._gradient(batch)
+        self._train_estimate, self._train_judge = _estimate, _judge
+        expected = self._gradient(batch)
+        if (found - expected).norm() <= COMPILED_TOLERANCE * expected.norm():
+            self._train_estimate, self._train_judge = compiled
+        else:
+            log.warning(
+                "torch.compile changes this model's gradients. Training goes on without it."
+            )
+
+    def _gradient(self, batch: Batch) -> Tensor:
+        self._seed_step()
+        clean, noisy = batch
+        loss = self.objective(self.compare(clean, noisy), noisy)
+        weights = [value for value in self.parameters() if value.requires_grad]
+        parts = torch.autograd.grad(loss, weights, materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])
 
     def estimate(self, model: Model, noisy: Spectrum) -> Estimate:
         """Run a model from silence."""
@@ -76,7 +105,12 @@ class Supervised(lightning.LightningModule):
         """What training minimises."""
         return self.judge(comparison)
 
-    def on_train_batch_start(self, *_: Any) -> None:
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        if self._is_unchecked:
+            self._check_compiled(batch)
+        self._seed_step()
+
+    def _seed_step(self) -> None:
         """Dropout and the like then differ between ranks, and repeat when a run resumes."""
         seed = np.random.SeedSequence([self.config.seed, self.global_rank, self.global_step])
         torch.manual_seed(int(seed.generate_state(1)[0]))

@@ -10,7 +10,7 @@ from torch import nn
 from se_core.config import OptimiserConfig, TrainConfig
 from se_core.errors import UserError
 from se_core.layers import Framing
-from se_core.models import CoFiLite
+from se_core.models import CoFiLite, Estimate, Model
 from se_core.stages.settings import load_config
 from se_core.training.distillation import Distillation
 from se_core.training.losses import Comparison, HybridLoss, Signal
@@ -108,3 +108,33 @@ def test_a_non_finite_loss_names_its_cause():
     module.model.fusion.restore.bias.data[0] = torch.nan
     with pytest.raises(UserError, match="the model's output is NaN"):
         module.training_step((clean, noisy), 0)
+
+
+@pytest.mark.parametrize("is_faulty", [False, True])
+def test_compiled_code_is_dropped_if_it_changes_the_gradients(is_faulty, caplog):
+    class Gain(Model):
+        def __init__(self):
+            super().__init__(Framing(256))
+            self.gain = nn.Parameter(torch.full((257,), 0.5))
+
+        def forward(self, noisy, state):
+            return Estimate(noisy.scaled(self.gain * torch.rand_like(noisy.real)), {})
+
+    calls = []
+
+    def backend(graph, _):
+        def run(*inputs):
+            calls.append(graph)
+            return [3 * output if is_faulty else output for output in graph(*inputs)]
+
+        return run
+
+    torch.compiler.reset()
+    module = Supervised(Gain(), HybridLoss(), TrainConfig()).train()
+    module.compile_training(backend=backend)
+    batch = torch.randn(2, 1, 2000), torch.randn(2, 1, 2000)
+    module.on_train_batch_start(batch, 0)
+    calls.clear()
+    module.training_step(batch, 0)
+    assert bool(calls) != is_faulty
+    assert ("without it" in caplog.text) == is_faulty

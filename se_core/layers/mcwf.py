@@ -20,6 +20,11 @@ from se_core.layers.state import State
 FIRST_SMOOTHING = -5.6  # a new frame then weighs 0.02
 
 
+def fine_sigmoid(x: Tensor) -> Tensor:
+    """For weights that span many decades: runtimes get a plain sigmoid right only to 1e-7."""
+    return torch.exp(-F.softplus(-x))
+
+
 class Terms(NamedTuple):
     """What one frame adds to the two covariances."""
 
@@ -69,11 +74,19 @@ class Frame(NamedTuple):
     outer_weight: Tensor
     cross_weight: Tensor
 
-    def outer(self, share: Tensor | float = 1) -> Tensor:
-        return outer_term(self.noisy, share * self.outer_weight)
+    def outer(self) -> Tensor:
+        return outer_term(self.noisy, self.outer_weight)
 
-    def cross(self, share: Tensor | float = 1) -> Spectrum:
-        return cross_term(self.noisy, self.estimate, share * self.cross_weight)
+    def cross(self) -> Spectrum:
+        return cross_term(self.noisy, self.estimate, self.cross_weight)
+
+    def shared_with(self, late: "LateEstimate") -> tuple["Frame", "Frame"]:
+        """This frame and the late one, which takes the part of the weights that it is trusted."""
+        weights = self.outer_weight, self.cross_weight
+        return (
+            Frame(self.noisy, self.estimate, *(x * (1 - late.trust) for x in weights)),
+            Frame(late.noisy, late.estimate, *(x * late.trust for x in weights)),
+        )
 
 
 class LateEstimate(NamedTuple):
@@ -97,8 +110,8 @@ class PaperFusion(Fusion):
     """Blend the late cross term in as if it were new, which puts the covariances out of step."""
 
     def forward(self, own: Frame, late: LateEstimate, keep: Tensor, state: State) -> Terms:
-        other = own._replace(noisy=late.noisy, estimate=late.estimate)
-        return Terms(own.outer(), _add(own.cross(1 - late.trust), other.cross(late.trust)))
+        new, old = own.shared_with(late)
+        return Terms(own.outer(), _add(new.cross(), old.cross()))
 
 
 class MatchedFusion(Fusion):
@@ -110,9 +123,8 @@ class MatchedFusion(Fusion):
     late_outer = True
 
     def forward(self, own: Frame, late: LateEstimate, keep: Tensor, state: State) -> Terms:
-        other = own._replace(noisy=late.noisy, estimate=late.estimate)
-        outer = own.outer(1 - late.trust) + other.outer(late.trust)
-        return Terms(outer, _add(own.cross(1 - late.trust), other.cross(late.trust)))
+        new, old = own.shared_with(late)
+        return Terms(new.outer() + old.outer(), _add(new.cross(), old.cross()))
 
 
 class CorrectedFusion(Fusion):
@@ -174,8 +186,8 @@ class MCWF(nn.Module):
     ) -> Spectrum:
         """`inertia`, (batch, 2, frames, 1), is the paper's w for each of the two covariances."""
         noisy_inertia, cross_inertia = F.softplus(inertia).chunk(2, 1)
-        outer_weight = torch.sigmoid(self.noisy_smoothing * noisy_inertia)
-        cross_weight = torch.sigmoid(self.cross_smoothing * cross_inertia)
+        outer_weight = fine_sigmoid(self.noisy_smoothing * noisy_inertia)
+        cross_weight = fine_sigmoid(self.cross_smoothing * cross_inertia)
         outer_keep, cross_keep = ((1 - x) * (1 - self.leak) for x in (outer_weight, cross_weight))
 
         own = Frame(noisy, estimate, outer_weight, cross_weight)

@@ -1,12 +1,11 @@
 """TinyGRU's spatial convolutions, on (batch, bins, frames, channels)."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-VARIANCE_FLOOR = 1e-12  # any more, and quiet input would be treated differently from loud
+WIDTHS = (8, 4, 2, 1)
 
 
 class PerBinLinear(nn.Conv1d):
@@ -32,19 +31,23 @@ class PerBinLinear(nn.Conv1d):
 
 
 class SpatialFunnel(nn.Module):
-    """Narrow the channels of each bin down to one value: the result is (batch, frames, bins)."""
+    """Narrow the channels of each bin down to one value: the result is (batch, frames, bins).
 
-    def __init__(self, bins: int, inputs: int, widths: Sequence[int] = (8, 4, 2, 1)) -> None:
+    Each frame is normalised on the way, with `floor` added to its variance.
+    """
+
+    def __init__(self, bins: int, inputs: int, floor: float) -> None:
         super().__init__()
-        self.first = PerBinLinear(bins, inputs, widths[0], bias=False)
+        self.floor = floor
+        self.first = PerBinLinear(bins, inputs, WIDTHS[0], bias=False)
         layers: list[nn.Module] = [nn.PReLU()]
-        for wider, narrower in pairwise(widths):
+        for wider, narrower in pairwise(WIDTHS):
             layers += [PerBinLinear(bins, wider, narrower), nn.PReLU()]
         self.rest = nn.Sequential(*layers)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.first(x)
         x = x - x.mean((1, 3), keepdim=True)
-        x = x * ((x * x).mean((1, 3), keepdim=True) + VARIANCE_FLOOR).rsqrt()
+        x = x * ((x * x).mean((1, 3), keepdim=True) + self.floor).rsqrt()
         narrow: Tensor = self.rest(x)
         return narrow.squeeze(-1).transpose(1, 2)

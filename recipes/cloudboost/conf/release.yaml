@@ -6,19 +6,19 @@ data:
   more_test_clips: 48
   test_seconds: 4
 server:
-  steps: 7000
+  steps: 3592  # what fitted into ten minutes of a shared H200
   batch: 16
   pool_hours: 16
   validations: 2
   compile: true
   precision: bf16
 train:
-  steps: 2500
+  steps: 2400
   batch: 16
   pool_hours: 16
   validations: 1
   compile: true
   precision: bf16
 quantize:
-  steps: 150
-  validations: 1
+  mode: after
+  calibration_batches: 3

@@ -71,7 +71,10 @@ class TinyGRU(ArrayModel):
         self.earlier = SpectrumDelay(delay)
         self.contrasts = Contrasts() if relative else None
 
-        self.funnel = SpatialFunnel(bins, 2 * len(microphones) + 2 * late_input)
+        # Plain features are as faint as the audio. Relative ones are faint only in digital
+        # silence, where they are rounding errors that must not be scaled up.
+        floor = 1e-4 if relative else 1e-12
+        self.funnel = SpatialFunnel(bins, 2 * len(microphones) + 2 * late_input, floor)
         self.project = nn.Linear(bins, hidden)
         self.recurrent = nn.ModuleList(SplitGRU(hidden) for _ in range(3))
         # The mask's two parts, the inertia of the two covariances, and alpha.

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from se_core.layers import Spectrum, State, hermitian
-from se_core.layers.mcwf import Covariance, CrossCovariance, cross_term, outer_term
+from se_core.layers.mcwf import Covariance, CrossCovariance, cross_term, fine_sigmoid, outer_term
 from se_core.layers.relative import (
     Contrasts,
     against_first,
@@ -145,7 +145,7 @@ class GuidedSpatialNet(ServerNetwork):
         encoded = self.read_array(heard, level, novelty, self.contrasts(level, state))
         encoded = encoded + self.band_identity.to(encoded.dtype)
         first = self.third(0, encoded, state)
-        dominance = torch.sigmoid(self.dominance(first))
+        dominance = fine_sigmoid(self.dominance(first))
         with torch.autocast(level.device.type, enabled=False):
             beams = self.surroundings[1](self.steering(noisy, dominance + 1e-6, state), state)
 

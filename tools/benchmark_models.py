@@ -70,7 +70,7 @@ def main(
     print(f"| {' | '.join(HEADINGS)} |\n| --- |{' ---: |' * (len(HEADINGS) - 1)}")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
-        for name in model or pretrained.names() + pretrained.ears():
+        for name in model or [*pretrained.names(), "tango-tiny/ear"]:
             print(f"| {' | '.join(row(name, peer, Path(folder)))} |", flush=True)
 
 

@@ -26,7 +26,7 @@ from se_core.runtime.simulation import run_edge, run_server
 
 SECONDS = 40
 WINDOW, WINDOW_STEP = 2 * RATE, RATE // 4
-CAPACITY_SECONDS, ENOUGH_BOOSTED = 8, 0.95
+CAPACITY_SECONDS, ENOUGH_BOOSTED = 6, 0.95
 
 
 @contextmanager
@@ -139,7 +139,7 @@ def under_load(model: str, server: str, noisy: Samples) -> None:
     """Add live streams until they miss too many deadlines. They share the server's machine."""
     with server_process(server) as port:
         enhancer = Enhancer.load(model, server=f"ws://127.0.0.1:{port}")
-        for count in range(1, 17):
+        for count in (1, 2, 4, 6, 8, 10, 12, 16):
             streams = [enhancer.stream(RATE) for _ in range(count)]
             for _, hop in in_real_time(noisy[: CAPACITY_SECONDS * RATE], enhancer.info.hop):
                 for stream in streams:

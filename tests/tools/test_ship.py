@@ -9,6 +9,8 @@ from se_core.errors import UserError
 from se_core.stages.evaluate import model_files, score_test_set
 from tests.scoring.material import make_folders
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def exp(tmp_path_factory):

@@ -16,7 +16,7 @@ train:
   optimiser:
     rate: 1.0e-2
 distill:
-  teacher: cofilite
+  teacher: cofilite-large
   max_time: 12s
   validations: 1
 quantize:

@@ -53,13 +53,27 @@ def test_the_ablations_have_their_published_sizes(conf):
 
 
 @pytest.mark.parametrize(
-    "conf", [*ABLATIONS, "coarse-only", "fine-only", "no-fusion", "no-fusion-wide"]
+    "conf", [*ABLATIONS, "coarse-only", "fine-only", "no-fusion", "no-fusion-wide", "plus"]
 )
 def test_every_ablation_streams_and_trains_all_its_weights(conf):
     model = configured(conf)
     check_streams(model)
     model.train().enhance(torch.randn(2, 1, 1000)).square().sum().backward()
     assert all(value.grad.isfinite().all() for value in model.parameters())
+
+
+def test_the_phase_correction_starts_as_a_plain_mask_and_then_turns_only_the_low_bins():
+    torch.manual_seed(0)
+    noisy = Spectrum(*torch.randn(2, 1, 1, 5, 257))
+
+    def turns(model):
+        with torch.no_grad():
+            enhanced = model.eval()(noisy, State()).spectrum
+        return (torch.complex(*enhanced) / torch.complex(*noisy)).angle().abs().amax((0, 1, 2))
+
+    assert turns(configured("plus")).max() < 1e-5
+    learned = turns(randomised(configured("plus")))
+    assert learned[65:].max() < 1e-5 < learned[:65].min()
 
 
 def test_the_erb_triangles():

@@ -3,23 +3,19 @@
 from pathlib import Path
 
 from se_core.config import Config
-from se_core.stages.dissection import Dissection
 from se_core.stages.evaluate import model_files, score_experiment, scoring_stage
+from se_core.stages.tango_parts import link_down, parts_of
 
 
-@scoring_stage(reads=["distill/best.safetensors", "quantize/best.safetensors"])
+@scoring_stage(reads=["*.onnx", "distill/best.safetensors", "quantize/best.safetensors"])
 def main(config: Config, exp: Path) -> None:
     """Write enhanced/, scores.json and report.html."""
-    model = Dissection(exp / "distill/best.safetensors")
-    details = {
-        f"{config.name} link down": model.link_down,
-        "causal": model.causal,
-        "whole-clip": model.whole_clip,
-        "oracle": model.oracle,
-    }
-    if (exp / "model.int8.onnx").exists():
-        details["int8 causal"] = Dissection(exp / "quantize/best.safetensors").causal
-    score_experiment(config, exp, model_files(config, exp), details)
+    systems = model_files(config, exp)
+    ears = {name: exp / file.name.replace("model", "ear") for name, file in systems.items()}
+    details = {f"{name} link down": link_down(ear) for name, ear in ears.items() if ear.exists()}
+    for folder in ("distill", "quantize"):
+        details |= parts_of(exp / folder / "best.safetensors")
+    score_experiment(config, exp, systems, details)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ data:
   noise: ${demo_corpus:}/noise
   held_out_share: 0.1
   scene:
-    positions: 1  # nothing moves, which makes mixing cheaper
+    positions: 1  # one place for noise in each room, which makes mixing cheaper
   simulated_rooms: 100
   valid_clips: 6
   test_clips: 12

@@ -6,5 +6,3 @@ train:
     hop: 64
     spatial_filter:
       forgetting: 0.996
-  optimiser:
-    init_factor: 0.6

@@ -16,5 +16,5 @@ train:
     rate: 1.0e-2
 quantize:
   steps: 150
-  calibration_batches: 10
+  calibration_batches: 4
   validations: 1

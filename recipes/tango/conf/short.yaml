@@ -19,3 +19,4 @@ train:
   clip_seconds: 2
 quantize:
   steps: 60
+  calibration_batches: 10

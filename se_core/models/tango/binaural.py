@@ -100,4 +100,4 @@ def _random_outages(like: Tensor, share: float) -> Tensor:
     batch, _, frames, _ = like.shape
     luck, middle, reach = torch.rand(3, batch, 1, 1, 1, device=like.device)
     time = torch.linspace(0, 1, frames, device=like.device)[:, None]
-    return ((luck >= share) | ((time - middle).abs() > reach)).to(like.dtype)
+    return torch.logical_or(luck >= share, (time - middle).abs() > reach).to(like.dtype)

@@ -107,7 +107,7 @@ class FrontalCues(nn.Module):
         total = self.usual_magnitude(is_live * magnitudes[:, :1], state)
         of_bin = total / (self.frames_heard(is_live, state) + TINY) + TINY
         level = (of_bin * of_bin.mean(-1, keepdim=True)).sqrt()
-        return (is_live * magnitudes / level + QUIETEST).log()
+        return torch.log(is_live * magnitudes / level + QUIETEST)
 
 
 def _in_bands(x: Tensor) -> Tensor:

@@ -11,20 +11,39 @@ from se_core.layers.spatial import SpatialFilter
 from se_core.models.tango import Tango
 from se_core.models.tango.step import Settings, Step
 from se_core.models.weights import load_model
+from se_core.runtime.engines import load_engine
+from se_core.runtime.simulation import run_ears
 from se_core.scoring.signals import Signal
+from se_core.stages.evaluate import Estimator
 from se_core.training.mask_losses import ideal_mask
 
 WHOLE_CLIP = {"kind": "gevd-exact", "forgetting": None}  # the paper's filter
 
 
-class Dissection:
-    """Its methods are estimators for `score_experiment`. They run in PyTorch."""
+def link_down(ear_file: Path) -> Estimator:
+    """Each ear with nothing but its own two microphones, through the generated C."""
+    engine = load_engine(ear_file)
+    return lambda noisy, _: run_ears(engine, noisy.T.astype("float32"), lost=True).T
 
-    def __init__(self, weights: Path) -> None:
-        model, about = load_model(weights)
-        assert isinstance(model, Tango)
+
+def parts_of(weights: Path) -> dict[str, Estimator]:
+    """For `score_experiment`. A model of another class has none."""
+    model, about = load_model(weights)
+    if not isinstance(model, Tango):
+        return {}
+    parts = Dissection(model, about["model"])
+    if "quantisation" in about:
+        return {"int8 causal": parts.causal}
+    return {"causal": parts.causal, "whole-clip": parts.whole_clip, "oracle": parts.oracle}
+
+
+class Dissection:
+    """Its methods are estimators, which run in PyTorch."""
+
+    def __init__(self, model: Tango, settings: Settings) -> None:
+        """`settings` are those that built the model."""
         self.model = model
-        self.own_filter: Settings = about["model"].get("spatial_filter") or {}
+        self.own_filter: Settings = settings.get("spatial_filter") or {}
 
     def causal(self, noisy: Signal, _: Signal) -> dict[str, Signal]:
         """What comes before the model's output."""
@@ -53,13 +72,6 @@ class Dissection:
             "causal": causal["filter"],
             "whole-clip": whole_clip["filter"],
         }
-
-    def link_down(self, noisy: Signal, _: Signal) -> Signal:
-        """Each ear with nothing but its own two microphones."""
-        sides = torch.eye(2).repeat_interleave(2, 1)[..., None]
-        with torch.no_grad():
-            output = self.model.enhance(torch.from_numpy(noisy) * sides)
-        return torch.stack([output[0, 0], output[1, 1]]).numpy()
 
     def _with_filter(self, settings: Settings, mask: Tensor | None = None) -> Tango:
         model = copy.deepcopy(self.model)

@@ -19,9 +19,8 @@ from se_core.stages import stage, steps
 def main(config: Config, exp: Path) -> None:
     """Write train/best.safetensors, with both sides, train/last.ckpt and train/logs/metrics.csv."""
     system, about = steps.start(config.train)
-    assert isinstance(system, CloudBoost)
     teacher = None
-    if system.server:
+    if isinstance(system, CloudBoost) and system.server:
         teacher = load_weights(system.server.network, exp / "server/best.safetensors")
     steps.learn(system, about, config.train, config, exp / "train", teacher)
 

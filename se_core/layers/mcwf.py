@@ -18,6 +18,7 @@ from se_core.layers.spectrum import POWER_FLOOR, Spectrum
 from se_core.layers.state import State
 
 FIRST_SMOOTHING = -5.6  # a new frame then weighs 0.02
+HELP_MEMORY = 0.99
 
 
 def fine_sigmoid(x: Tensor) -> Tensor:
@@ -150,19 +151,34 @@ def _add(a: Spectrum, b: Spectrum) -> Spectrum:
     return Spectrum(a.real + b.real, a.imag + b.imag)
 
 
+class Leak(nn.Module):
+    """The share of the past that a frame forgets: `least`, and `helped` more with a server.
+
+    Good estimates need no long averages. The second part fades in and out over about a second,
+    so that when the server goes, what it left behind goes too.
+    """
+
+    def __init__(self, least: float = 0, helped: float = 0) -> None:
+        super().__init__()
+        self.least, self.helped = least, helped
+        self.recursion = Recursion()
+
+    def forward(self, late: LateEstimate | None, state: State) -> Tensor | float:
+        if late is None or not self.helped:
+            return self.least
+        keep = torch.full_like(late.trust, HELP_MEMORY)
+        recent_trust: Tensor = self.recursion(keep, (1 - keep) * late.trust, state)
+        return self.least + self.helped * recent_trust
+
+
 class MCWF(nn.Module):
     """The filter with learned smoothing: a network sets the length of its memory in every frame.
 
-    Both covariances also lose the share `leak` with every frame, whatever the network says.
+    Both covariances also forget by a `leak`, whatever the network says.
     """
 
     def __init__(
-        self,
-        microphones: int,
-        bins: int,
-        loading: float = 1e-4,
-        leak: float = 0,
-        fusion: Fusion | None = None,
+        self, microphones: int, bins: int, loading: float, leak: Leak, fusion: Fusion | None = None
     ) -> None:
         super().__init__()
         self.noisy_smoothing = nn.Parameter(torch.full((bins,), FIRST_SMOOTHING))
@@ -188,7 +204,8 @@ class MCWF(nn.Module):
         noisy_inertia, cross_inertia = F.softplus(inertia).chunk(2, 1)
         outer_weight = fine_sigmoid(self.noisy_smoothing * noisy_inertia)
         cross_weight = fine_sigmoid(self.cross_smoothing * cross_inertia)
-        outer_keep, cross_keep = ((1 - x) * (1 - self.leak) for x in (outer_weight, cross_weight))
+        leak = self.leak(late, state)
+        outer_keep, cross_keep = ((1 - x) * (1 - leak) for x in (outer_weight, cross_weight))
 
         own = Frame(noisy, estimate, outer_weight, cross_weight)
         if self.fusion and late:

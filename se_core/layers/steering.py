@@ -67,7 +67,7 @@ class Steering(nn.Module):
         self.patterns = nn.Buffer(patterns.flatten(1).T.contiguous(), persistent=False)
         self.filters = nn.Buffer(filters.flatten(1), persistent=False)
 
-        self.evidence = RunningMean(keep=0.993)
+        self.evidence = RunningMean(keep=0.97)
         self.log_sharpness = nn.Parameter(torch.tensor(3.5))
 
     def forward(self, noisy: Spectrum, weights: Tensor, state: State) -> Spectrum:

@@ -5,10 +5,17 @@ import scipy.special
 import torch
 
 from se_core.layers import Spectrum, State
-from se_core.layers.mcwf import MCWF, CorrectedFusion, LateEstimate, MatchedFusion, PaperFusion
+from se_core.layers.mcwf import (
+    MCWF,
+    CorrectedFusion,
+    LateEstimate,
+    Leak,
+    MatchedFusion,
+    PaperFusion,
+)
 from tests.randomised import randomised
 
-MICROPHONES, LOADING, LEAK = 8, 1e-4, 0.01
+MICROPHONES, LOADING = 8, 1e-4
 FRAMES_IN_A_MINUTE = 7500
 
 
@@ -42,11 +49,13 @@ def filtered(noisy, covariance, cross_covariance):
     return (weights.conj() * noisy).sum(-1, keepdims=True)
 
 
-def ages(weight):
+def ages(weight, leak):
     """(t, s, bins): what frame s weighs in a recursive average at frame t."""
     result = np.zeros((len(weight), *weight.shape))
     for t, s in zip(*np.tril_indices(len(weight)), strict=True):
-        result[t, s] = weight[s] * np.prod((1 - weight[s + 1 : t + 1]) * (1 - LEAK), axis=0)
+        result[t, s] = weight[s] * np.prod(
+            (1 - weight[s + 1 : t + 1]) * (1 - leak[s + 1 : t + 1]), axis=0
+        )
     return result
 
 
@@ -65,14 +74,15 @@ def test_it_matches_the_sums_written_out_in_float64(rule, delay):
         "corrected": CorrectedFusion(delay),
         "matched": MatchedFusion(),
     }
-    layer = randomised(MCWF(MICROPHONES, bins, LOADING, LEAK, rules.get(rule)))
+    layer = randomised(MCWF(MICROPHONES, bins, LOADING, Leak(0.01, 0.1), rules.get(rule)))
 
     smoothing = torch.stack([layer.noisy_smoothing, layer.cross_smoothing]).detach().numpy()
     weights = scipy.special.expit(smoothing[:, None] * np.logaddexp(0, inertia))
+    leak = 0.01 + 0.1 * scipy.signal.lfilter([0.01], [1, -0.99], trust[:, 0], axis=0)
     products = noisy[..., None] * noisy[..., None, :].conj()
     if rule == "matched":
         products += trust[..., None] * (delayed(products, delay) - products)
-    covariance = np.einsum("tsf,sfij->tfij", ages(weights[0]), products)
+    covariance = np.einsum("tsf,sfij->tfij", ages(weights[0], leak), products)
     terms = np.tile(noisy * own.conj(), (frames, 1, 1, 1))  # of each frame s, as known at t
     better_terms = noisy * better.conj()
     if rule in ("paper", "matched"):
@@ -80,7 +90,9 @@ def test_it_matches_the_sums_written_out_in_float64(rule, delay):
     if rule == "corrected":
         for s in range(frames - delay):
             terms[s + delay :, s] += trust[s + delay] * (better_terms[s] - terms[s, s])
-    expected = filtered(noisy, covariance, np.einsum("tsf,tsfi->tfi", ages(weights[1]), terms))
+    expected = filtered(
+        noisy, covariance, np.einsum("tsf,tsfi->tfi", ages(weights[1], leak), terms)
+    )
 
     late = LateEstimate(
         as_spectrum(delayed(noisy, delay)),
@@ -96,7 +108,7 @@ def test_it_matches_the_sums_written_out_in_float64(rule, delay):
 @pytest.mark.parametrize("minutes", [3, pytest.param(60, marks=pytest.mark.slow)])
 def test_it_stays_with_float64_through_silence_and_a_dead_microphone(minutes):
     rng, bins = np.random.default_rng(0), 2
-    layer, state = MCWF(MICROPHONES, bins, LOADING), State()
+    layer, state = MCWF(MICROPHONES, bins, LOADING, Leak()), State()
     weight = scipy.special.expit(layer.cross_smoothing[0].item() * np.log(2))
     paths = gaussian(rng, 3, 1, bins, MICROPHONES)
     paths[:, :, 0] = 1 + 0.03 * paths[:, :, 0]  # as in a low bin, where microphones nearly agree

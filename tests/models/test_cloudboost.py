@@ -17,7 +17,7 @@ A = {"late_input": True}
 AB = {**A, "film": "vectors"}
 ABC = {**AB, "fusion": "paper"}
 CORRECTED = {**AB, "fusion": "corrected"}
-SHIPPED = {**AB, "fusion": "matched", "relative": True, "leak": 0.004}
+SHIPPED = {**AB, "fusion": "matched", "relative": True, "leak": 0.004, "helped_leak": 0.025}
 SMALL = {"layers": 3, "channels": 8, "hidden": 8, "squeezed": 2}
 LINE_OF_THREE = [[0, 0, 0], [0.05, 0, 0], [0.1, 0, 0]]
 

@@ -33,6 +33,7 @@ train:
       relative: true
       loading: 1.0e-5
       leak: 0.004
+      helped_leak: 0.025
     server: ${server.model}
     outages: true
   loss:

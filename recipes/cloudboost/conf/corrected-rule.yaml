@@ -3,3 +3,4 @@ train:
   model:
     edge:
       fusion: corrected
+      helped_leak: 0  # this rule needs a long memory

@@ -3,3 +3,4 @@ train:
   model:
     edge:
       fusion: paper
+      helped_leak: 0  # this rule needs a long memory

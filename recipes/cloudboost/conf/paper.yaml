@@ -50,6 +50,7 @@ train:
       relative: false
       loading: 1.0e-4
       leak: 0
+      helped_leak: 0
     outages: false
   steps: 250000  # 100 times 80,000 clips
   batch: 32

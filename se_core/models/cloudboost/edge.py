@@ -5,7 +5,14 @@ from torch import Tensor, nn
 
 from se_core.layers import GroupedGRU, Spectrum, State, interleave
 from se_core.layers.film import film as modulate
-from se_core.layers.mcwf import MCWF, CorrectedFusion, LateEstimate, MatchedFusion, PaperFusion
+from se_core.layers.mcwf import (
+    MCWF,
+    CorrectedFusion,
+    LateEstimate,
+    Leak,
+    MatchedFusion,
+    PaperFusion,
+)
 from se_core.layers.per_bin import PerBinLinear, SpatialFunnel
 from se_core.layers.relative import Contrasts, SpectrumDelay, against_first, bin_level, compand
 from se_core.models.base import Estimate, Received
@@ -42,6 +49,7 @@ class TinyGRU(ArrayModel):
         loading: the filter's diagonal loading.
         leak: the least that the filter forgets with each frame. Left to itself, a network that
             trains on short clips never forgets, and then cannot follow a talker.
+        helped_leak: how much more it forgets while answers arrive.
     """
 
     def __init__(
@@ -55,6 +63,7 @@ class TinyGRU(ArrayModel):
         relative: bool = False,
         loading: float = 1e-4,
         leak: float = 0,
+        helped_leak: float = 0,
     ) -> None:
         super().__init__(microphones)
         film_widths = {None: 0, "scalars": 1, "vectors": hidden}
@@ -85,7 +94,8 @@ class TinyGRU(ArrayModel):
             "corrected": CorrectedFusion(delay),
             "matched": MatchedFusion(),
         }
-        self.filter = MCWF(len(microphones), bins, loading, leak, rules[fusion] if fusion else None)
+        rule = rules[fusion] if fusion else None
+        self.filter = MCWF(len(microphones), bins, loading, Leak(leak, helped_leak), rule)
         self.booked_macs = 2 * bins + (4 * hidden if film else 0)  # the mask and FiLM
         self._initialise(fusion)
 

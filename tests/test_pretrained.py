@@ -10,7 +10,8 @@ import torch
 
 from se_core import Enhancer, pretrained
 from se_core.config import SceneConfig
-from se_core.data.scenes import held_out
+from se_core.data.scenes.conditions import sets_for
+from se_core.data.scenes.rendering import Dry, render
 from se_core.models.weights import load_model
 from se_core.runtime.audio import find_audio, read_audio
 from se_core.scoring.metrics import measure
@@ -44,9 +45,9 @@ def pairs(microphones):
     if microphones == 1:
         return [(s[:, None], (s + n * 0.56 * s.std() / n.std())[:, None]) for s, n in dry]
     scene = SceneConfig(layout="head" if microphones == 4 else "array")
-    conditions, rng = held_out.sets_for(scene)["test"], np.random.default_rng(0)
-    sources = [held_out.Dry(s[None], n[None], s[None][:0]) for s, n in dry[:2]]
-    return [held_out.render(conditions, i, one, None, rng) for i, one in enumerate(sources)]
+    conditions, rng = sets_for(scene)["test"], np.random.default_rng(0)
+    sources = [Dry(s[None], n[None], s[None][:0]) for s, n in dry[:2]]
+    return [render(conditions, i, one, None, rng) for i, one in enumerate(sources)]
 
 
 def before_and_after(name, metrics, change=np.asarray):

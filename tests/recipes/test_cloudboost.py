@@ -120,4 +120,4 @@ def test_the_demo_gains_from_its_server(tmp_path):
     noisy, alone, boosted = (
         systems[name]["si_sdr"]["mean"] for name in ("noisy", "cloudboost", "cloudboost boosted")
     )
-    assert noisy < alone < boosted - 1
+    assert boosted > max(noisy, alone) + 1

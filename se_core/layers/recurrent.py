@@ -63,4 +63,5 @@ class GroupedLSTM(Grouped):
 
 def interleave(x: Tensor, groups: int) -> Tensor:
     """Deal the groups' features out in turn, so that each group of the next layer sees them all."""
-    return x.unflatten(-1, (groups, -1)).transpose(-1, -2).flatten(-2)
+    dealt: Tensor = x.unflatten(-1, (groups, -1)).transpose(-1, -2).flatten(-2)
+    return dealt

@@ -77,7 +77,8 @@ class TimeAttention(nn.Module):
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         def by_head(values: Tensor) -> Tensor:
-            return values.flatten(0, 1).unflatten(-1, (HEADS, -1)).transpose(1, 2)
+            result: Tensor = values.flatten(0, 1).unflatten(-1, (HEADS, -1)).transpose(1, 2)
+            return result
 
         # A last channel of ones tells real frames from the zeros before the stream's start.
         marked = F.pad(self.memories(x), (0, 1), value=1.0)
@@ -105,7 +106,8 @@ class FrameGroupNorm(nn.Module):
         groups = x.float().unflatten(-1, (GROUPS, -1))
         groups = groups - groups.mean((1, 4), keepdim=True)
         groups = groups * ((groups * groups).mean((1, 4), keepdim=True) + 1e-5).rsqrt()
-        return groups.flatten(-2) * self.gain + self.bias
+        result: Tensor = groups.flatten(-2) * self.gain + self.bias
+        return result
 
 
 class FeedForward(nn.Module):

@@ -15,7 +15,8 @@ def _dense(weight: Tensor, groups: int) -> Tensor:
     blocks = weight.flatten(1).unflatten(0, (groups, -1))
     identity = torch.eye(groups, dtype=weight.dtype, device=weight.device)
     spread = blocks[:, :, None] * identity[:, None, :, None]
-    return spread.reshape(len(weight), -1, *weight.shape[2:])
+    dense: Tensor = spread.reshape(len(weight), -1, *weight.shape[2:])
+    return dense
 
 
 class GpuConv1d(nn.Conv1d):

@@ -3,10 +3,15 @@ import json
 import numpy as np
 import pytest
 
-from se_core import Enhancer
-from se_core.runtime.audio import read_audio
+from se_core import Enhancer, pretrained
+from se_core.config import SceneConfig
+from se_core.data.scenes.conditions import sets_for
+from se_core.data.scenes.rendering import Dry, render
+from se_core.runtime.audio import find_audio, read_audio
 from se_core.runtime.engines import load_engine
 from se_core.runtime.simulation import run_ears
+from se_core.scoring.metrics import measure
+from se_core.stages.settings import DEMO_CORPUS
 from tests.corpus import RECIPE, run_stage, se
 
 TANGO = RECIPE.with_name("tango")
@@ -42,6 +47,34 @@ def test_the_smoke_config_runs_every_stage(tmp_path, corpus):
     joint = Enhancer.load(tmp_path / "model.onnx", engine="native").enhance(noisy, rate)
     ears = run_ears(load_engine(tmp_path / "ear.onnx"), noisy)
     assert np.linalg.norm(ears - joint) < 0.01 * np.linalg.norm(joint)
+
+
+@pytest.fixture(scope="module")
+def scene():
+    """Clean and noisy, 4 s as in the test set."""
+    speech, noise = (
+        read_audio(find_audio(DEMO_CORPUS / kind / "test")[0])[0][:64_000].T
+        for kind in ("speech", "noise")
+    )
+    conditions = sets_for(SceneConfig(layout="head"))["test"]
+    return render(conditions, 0, Dry(speech, noise, speech[:0]), None, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    "lost", [True, np.arange(160) >= 80, np.arange(10) == 0], ids=["down", "down and up", "1 in 10"]
+)
+def test_each_shipped_ear_beats_its_input_while_the_link_fails(scene, lost):
+    clean, noisy = scene
+    output = run_ears(load_engine(pretrained.FOLDER / "tango/ear.onnx", "onnx"), noisy, lost)
+    for speech, heard, estimate in zip(clean.T, noisy.T[::2], output.T, strict=True):
+        before, after = (measure(x, speech, ["si_sir"], noisy=heard) for x in (heard, estimate))
+        assert after["si_sir"] > before["si_sir"] + 3
+
+
+def test_the_shipped_model_leaves_clean_speech_whole(scene):
+    clean, _ = scene
+    output = Enhancer.load("tango", engine="onnx").enhance(clean[:, [0, 0, 1, 1]], 16_000)
+    assert np.linalg.norm(output - clean) < 0.1 * np.linalg.norm(clean)
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ train:
   optimiser:
     rate: 1.0e-2
 distill:
+  teacher: tango
   max_time: 12s
   validations: 1
 quantize:

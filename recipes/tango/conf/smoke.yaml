@@ -16,6 +16,7 @@ train:
   clip_seconds: 1
   validations: 1
 distill:
+  teacher: tango
   steps: 2
   validations: 1
 quantize:

@@ -1,8 +1,12 @@
 import os
+import shutil
 
 import pytest
 
 from tests.corpus import write_corpus
+
+if shutil.which("nvidia-smi") is None:
+    os.environ["TRITON_INTERPRET"] = "1"  # before any test imports Triton, or it has no effect
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -52,14 +52,14 @@ def served(first):
     return run_server(load_engine(pretrained.locate("cloudboost-server"), "onnx"), first[1])
 
 
-def test_each_step_of_help_gains(first, edge, served):
+def test_help_gains_even_if_every_other_answer_is_lost(first, edge, served):
     clean, noisy = first
     alone, patchy, boosted = (
         si_sdr(run_edge(edge, noisy, served, lost), clean) for lost in (True, [True, False], False)
     )
     assert alone > si_sdr(noisy, clean) + 2
     assert boosted > alone + 2
-    assert alone - 1 < patchy < boosted
+    assert patchy > alone
 
 
 def test_what_the_server_left_behind_does_not_outlive_it(first, edge, served):

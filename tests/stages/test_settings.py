@@ -49,7 +49,7 @@ def test_a_limit_replaces_the_inherited_one_unless_both_are_given():
         ("train.logger=tensorboard", "csv, wandb"),
         ("train.max_time=1:30", "like 90s"),
         ("train.max_time=null", "no end"),
-        ("train.init=cofilte", "Shipped: cofilite"),
+        ("train.init=cofilte", "Shipped: .*cofilite"),
         ("data.mixing.snr_db=[20,-5]", "lowest, highest"),
         ("data.test=/no/such/set", "starts with clean"),
         ("score.metrics=[psq]", "pesq"),

@@ -15,14 +15,13 @@ NOTES = Path(os.environ["SPY_NOTES"])
 draw = Pool.draw
 
 
-def noting_draw(self, rng):
-    piece = draw(self, rng)
-    if piece.name.startswith("speaker"):
-        with (NOTES / f"drawn-{os.environ.get('RANK', os.environ['LOCAL_RANK'])}").open(
-            "a"
-        ) as file:
-            print(piece.name, file=file)
-    return piece
+def noting_draw(self, rng, count):
+    positions = draw(self, rng, count)
+    names = [self.pieces[position].name for position in positions]
+    rank = os.environ.get("RANK", os.environ["LOCAL_RANK"])
+    with (NOTES / f"drawn-{rank}").open("a") as file:
+        file.writelines(f"{name}\n" for name in names if name.startswith("speaker"))
+    return positions
 
 
 def note_weights(self):

@@ -1,7 +1,6 @@
 """The GPU's layers against PyTorch's own. Without a GPU, Triton's interpreter runs the kernels."""
 
 import copy
-import os
 
 import pytest
 import torch
@@ -19,8 +18,6 @@ TOLERANCE = 1e-2 if DEVICE == "cuda" else 1e-4  # a GPU multiplies with 10 bits 
 
 @pytest.fixture(scope="module")
 def on_gpu():
-    if DEVICE == "cpu":
-        os.environ["TRITON_INTERPRET"] = "1"
     return pytest.importorskip("se_core.training.gpu").ON_GPU
 
 

@@ -26,7 +26,7 @@ from se_core.runtime.simulation import run_edge, run_server
 
 SECONDS = 40
 WINDOW, WINDOW_STEP = 2 * RATE, RATE // 4
-CAPACITY_SECONDS, ENOUGH_BOOSTED = 6, 0.95
+CAPACITY_SECONDS, ENOUGH = 6, 0.95
 
 
 @contextmanager
@@ -140,15 +140,18 @@ def under_load(model: str, server: str, noisy: Samples) -> None:
     with server_process(server) as port:
         enhancer = Enhancer.load(model, server=f"ws://127.0.0.1:{port}")
         for count in (1, 2, 4, 6, 8, 10, 12, 16):
-            streams = [enhancer.stream(RATE) for _ in range(count)]
+            streams, start = [enhancer.stream(RATE) for _ in range(count)], time.perf_counter()
             for _, hop in in_real_time(noisy[: CAPACITY_SECONDS * RATE], enhancer.info.hop):
                 for stream in streams:
                     stream.process(hop)
+            pace = CAPACITY_SECONDS / (time.perf_counter() - start)  # a slip would ease the load
             worst = min(x.boosting.boosted / x.boosting.frames for x in streams if x.boosting)
-            print(f"{count} at a time: the worst stream has {worst:.0%} of its frames boosted")
+            print(
+                f"{count} at a time, at {pace:.0%} of real time: the worst is {worst:.0%} boosted"
+            )
             for stream in streams:
                 stream.reset()
-            if worst < ENOUGH_BOOSTED:
+            if min(worst, pace) < ENOUGH:
                 break
 
 

@@ -179,7 +179,7 @@ class QuantizeConfig(DistillConfig):
 
 @dataclass
 class ScoreConfig:
-    metrics: list[str] | None = None  # such as [pesq, stoi, si_sdr, dnsmos]; by default all
+    metrics: list[str] | None = None  # such as [pesq, stoi, si_sdr]; by default as `se score`
     more_tests: list[str] | None = None  # which further test sets to score, by name; by default all
     workers: int | None = None  # processes for stage 06; by default one for each core
 

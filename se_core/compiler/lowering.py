@@ -20,7 +20,7 @@ NEVER_CONSTANT = re.compile("Random.*|Bernoulli|Multinomial|Dropout|If|Loop|Scan
 
 
 def unsupported_nodes(model: onnx.ModelProto) -> list[str]:
-    """What keeps `model` from being compiled, such as "Erf (node 'gelu')". Empty if nothing."""
+    """What keeps `model` from being compiled, such as "Sin (node 'phase')". Empty if nothing."""
     try:
         lower(model, states={}, lanes=1)
     except Unsupported as error:

@@ -79,18 +79,19 @@ def _executor(
     config: Config, exp: Path, number: int, script: Path, after: Sequence[str]
 ) -> submitit.SlurmExecutor:
     slurm, trains = config.slurm, number in config.slurm.training_stages
+    train = config.server if number == 2 and config.server.model else config.train
     options: dict[str, object] = {"requeue": True, "kill-on-invalid-dep": "yes", **slurm.options}
     if after:
         options["dependency"] = f"afterok:{after[0]}"
     if trains and slurm.gpus:
-        options["gpus-per-node"] = config.train.devices
+        options["gpus-per-node"] = train.devices
     executor = submitit.SlurmExecutor(exp / "slurm", max_num_timeout=MOST_REQUEUES)
     executor.update_parameters(
         job_name=script.stem,
         partition=slurm.partition,
         time=math.ceil(parse_duration(slurm.time) / 60),
-        nodes=config.train.nodes if trains else 1,
-        ntasks_per_node=config.train.devices if trains else 1,
+        nodes=train.nodes if trains else 1,
+        ntasks_per_node=train.devices if trains else 1,
         cpus_per_task=slurm.cpus,
         mem=slurm.memory,
         signal_delay_s=SAVE_SECONDS,

@@ -146,7 +146,8 @@ class Supervised(lightning.LightningModule):
     def _diverged(self, cause: str) -> UserError:
         return UserError(
             f"Training stopped at step {self.global_step}: {cause}. The checkpoints are from "
-            "before that. Check the model and the loss, or lower train.optimiser.rate."
+            "before that. Check the model and the loss, or lower this stage's rate: "
+            "train.optimiser.rate, server.optimiser.rate, distill.rate or quantize.rate."
         )
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:

@@ -6,7 +6,7 @@ data:
   more_test_clips: 48
   test_seconds: 4
 server:
-  steps: 3592  # what fitted into ten minutes of a shared H200
+  steps: 3592  # as the shipped server
   batch: 16
   pool_hours: 16
   validations: 2

@@ -49,6 +49,8 @@ def open_media(file: BinaryIO, name: str) -> Iterator[Source]:
             blocks = _without_padding(blocks, round(_stated_seconds(container, track) * track.rate))
         bits = LOSSLESS_BITS.get(track.format.packed.name)
         encoding = f"{'ALAC' if track.name == 'alac' else 'PCM'}_{bits}" if bits else ""
+        if track.codec.name.startswith("pcm_f"):
+            encoding = "FLOAT"
         yield Source(name, track.rate, track.channels, None, "", encoding, blocks)
 
 

@@ -18,7 +18,7 @@ from se_core.runtime.engine import Samples
 BITS_PER_SAMPLE = 2.5  # 120 kbit/s for each channel at 48 kHz
 LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 LOSSLESS_FORMATS = {"alac": ("s16p", "s32p"), "flac": ("s16", "s32")}  # for 16 and for 24 bits
-DEEP_ENCODINGS = ("ALAC_24", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
+DEEP_ENCODINGS = ("ALAC_20", "ALAC_24", "ALAC_32", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
 
 
 class Picture:

@@ -22,6 +22,7 @@ AUDIO_SUFFIXES = {
     *(".flac", ".wv", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".m4b", ".aac", ".mka", ".wma"),
     *(".amr", ".3gp", ".ac3", ".weba"),
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".mpg", ".mts", ".ogv"),
+    *(".mpeg", ".m2ts"),  # not .ts, which is more often TypeScript
 }
 SOUNDFILE_MAGIC = (b"fLaC", b"FORM", b"RIFX", b"riff", b"caff", b".snd", b"NIST")
 LFS_MAGIC = b"version https://git-lfs"

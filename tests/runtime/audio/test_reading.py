@@ -2,6 +2,7 @@ import os
 import struct
 from itertools import islice
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -237,3 +238,13 @@ def test_files_that_ffmpeg_wrote_to_a_pipe(wav, options):
 def test_a_video_without_sound_is_refused(tmp_path):
     ffmpeg("-f", "lavfi", "-i", "testsrc=s=64x48:d=1", tmp_path / "mute.mp4")
     assert_refused(tmp_path / "mute.mp4", "no sound track")
+
+
+def test_float_samples_in_a_media_file_count_as_float(tmp_path):
+    with av.open(tmp_path / "float.mov", "w") as container:
+        track = container.add_stream("pcm_f32le", rate=16_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.full((1, 1600), 0.1, np.float32), "flt", "mono")
+        frame.rate = 16_000
+        container.mux([*track.encode(frame), *track.encode(None)])
+    with open_audio(tmp_path / "float.mov") as source:
+        assert source.encoding == "FLOAT"

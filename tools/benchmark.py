@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import click
 import numpy as np
 import soundfile
-import typer
 
 import se_core
 from se_core import Enhancer, pretrained
@@ -130,7 +130,9 @@ def time_c(model: str, channels: int, folder: Path) -> None:
             report(f"C example, `{flags}`, {label}", seconds, partial(example, folder / label), 3)
 
 
-def main(model: str = pretrained.DEFAULT) -> None:
+@click.command(help=__doc__)
+@click.option("--model", default=pretrained.DEFAULT, show_default=True)
+def main(model: str) -> None:
     channels = len(Enhancer.load(model).info.inputs)
     print("| Case | Seconds | x real time |\n| --- | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
@@ -140,4 +142,4 @@ def main(model: str = pretrained.DEFAULT) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

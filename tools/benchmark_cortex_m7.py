@@ -10,8 +10,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import click
 import numpy as np
-import typer
 
 from se_core import Enhancer, pretrained
 from se_core.runtime.engine import Samples
@@ -57,7 +57,9 @@ def emulate(folder: Path, samples: Samples) -> tuple[Samples, Cost]:
     return np.fromfile(folder / "output.f32", np.float32), Cost(flash, **counts)
 
 
-def main(model: str = pretrained.DEFAULT) -> None:
+@click.command(help=__doc__)
+@click.option("--model", default=pretrained.DEFAULT, show_default=True)
+def main(model: str) -> None:
     engine = Enhancer.load(model).engine
     samples = noise(50 * engine.info.hop, len(engine.info.inputs))
     with tempfile.TemporaryDirectory() as folder:
@@ -72,4 +74,4 @@ def main(model: str = pretrained.DEFAULT) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

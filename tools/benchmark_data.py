@@ -10,9 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import click
 import numpy as np
 import soundfile
-import typer
 
 from se_core.data.batches import Batches, Pools
 from se_core.data.shards import Index, Store
@@ -58,7 +58,9 @@ def loading_seconds(exp: Path, settings: list[str]) -> float:
     return (time.thread_time() - start) / train.window_steps
 
 
-def main(hours: list[float]) -> None:
+@click.command(help=__doc__)
+@click.argument("hours", type=float, nargs=-1, required=True)
+def main(hours: tuple[float, ...]) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as temporary:
         speech = Path(temporary, "speech")
@@ -83,4 +85,4 @@ def main(hours: list[float]) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -8,11 +8,10 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
+import click
 import numpy as np
 import soundfile
-import typer
 from benchmark import enhance_command, median_seconds, noisy_speech
 
 from se_core import Enhancer, pretrained
@@ -62,9 +61,10 @@ def row(name: str, peer: Contender, folder: Path) -> list[str]:
     return [*cells, f"{np.median(times['onnx']):,.0f}", f"{command:,.0f}", f"{first_build:.1f}"]
 
 
-def main(
-    gtcrn: Path, model: Annotated[list[str] | None, typer.Option(help="By default all.")] = None
-) -> None:
+@click.command(help=__doc__)
+@click.argument("gtcrn", type=click.Path(path_type=Path))
+@click.option("--model", multiple=True, help="By default all.")
+def main(gtcrn: Path, model: tuple[str, ...]) -> None:
     graph = OnnxPeer(gtcrn)
     peer = Contender(graph.run, list(noise(HOPS_IN_A_TURN, *graph.signal.shape)))
     print(f"| {' | '.join(HEADINGS)} |\n| --- |{' ---: |' * (len(HEADINGS) - 1)}")
@@ -75,4 +75,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

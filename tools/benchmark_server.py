@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import click
 import numpy as np
 import soundfile
-import typer
 from bad_network import BadNetwork, in_background
 
 from se_core import Enhancer, pretrained
@@ -155,9 +155,11 @@ def under_load(model: str, server: str, noisy: Samples) -> None:
                 break
 
 
-def main(
-    pairs: Path, model: str = pretrained.DEFAULT_EDGE, server: str = pretrained.DEFAULT_SERVER
-) -> None:
+@click.command(help=__doc__)
+@click.argument("pairs", type=click.Path(path_type=Path))
+@click.option("--model", default=pretrained.DEFAULT_EDGE, show_default=True)
+@click.option("--server", default=pretrained.DEFAULT_SERVER, show_default=True)
+def main(pairs: Path, model: str, server: str) -> None:
     logging.getLogger("se_core").setLevel(logging.ERROR)  # the link is meant to fail here
     clean, noisy = read_pairs(pairs, clips=10)
     on_a_file(model, server, clean, noisy)
@@ -169,4 +171,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

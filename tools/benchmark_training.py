@@ -4,9 +4,9 @@ import copy
 import time
 from collections.abc import Callable
 
+import click
 import numpy as np
 import torch
-import typer
 
 from se_core.config import MixingConfig, TrainConfig
 from se_core.data.batches import Sources
@@ -36,7 +36,10 @@ def stepper(module: Supervised, sources: Sources) -> Callable[[], float]:
     return step
 
 
-def main(batch: int = 16, seconds: float = 3) -> None:
+@click.command(help=__doc__)
+@click.option("--batch", default=16)
+@click.option("--seconds", default=3.0)
+def main(batch: int, seconds: float) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     length = round(seconds * RATE)
@@ -62,4 +65,4 @@ def main(batch: int = 16, seconds: float = 3) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+import click
 import numpy as np
 import torch
 import torch.nn.functional as F
-import typer
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
@@ -91,7 +91,12 @@ def draw(lines: dict[str, dict[int, float]], picture: Path) -> None:
 
 
 @torch.no_grad()
-def main(weights: str, test: Path, picture: Path, clips: int = 36) -> None:
+@click.command(help=__doc__)
+@click.argument("weights")
+@click.argument("test", type=click.Path(path_type=Path))
+@click.argument("picture", type=click.Path(path_type=Path))
+@click.option("--clips", default=36, show_default=True)
+def main(weights: str, test: Path, picture: Path, clips: int) -> None:
     torch.manual_seed(0)
     trial = Trial(weights)
     scores: dict[str, dict[int, list[float | None]]] = defaultdict(lambda: defaultdict(list))
@@ -111,4 +116,4 @@ def main(weights: str, test: Path, picture: Path, clips: int = 36) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

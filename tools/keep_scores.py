@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import typer
+import click
 
 from se_core.compiler.streaming import read_model
 from se_core.files import replacing
@@ -69,6 +69,9 @@ def write_compactly(path: Path, value: Json) -> None:
         temporary.write_text(text + "\n", encoding="utf-8")
 
 
+@click.command(help=__doc__)
+@click.argument("exp", type=click.Path(path_type=Path))
+@click.argument("output", type=click.Path(path_type=Path))
 def main(exp: Path, output: Path) -> None:
     scores = json.loads((exp / "scores.json").read_bytes())
     result = kept(scores, {system: system for system in scores["systems"]})
@@ -77,4 +80,4 @@ def main(exp: Path, output: Path) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

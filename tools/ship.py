@@ -8,10 +8,9 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
 
+import click
 import onnx
-import typer
 from keep_scores import Json, costs, describe, kept, write_compactly
 from probes import probe
 from write_cards import write_card
@@ -93,11 +92,13 @@ def _size(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def main(
-    exp: Path,
-    models: Annotated[list[str], typer.Argument(help="FILE=NAME, with FILE less its .onnx.")],
-    test: Annotated[Path | None, typer.Option(help="The data.test that EXP was scored on.")] = None,
-) -> None:
+@click.command(help=__doc__)
+@click.argument("exp", type=click.Path(path_type=Path))
+@click.argument("models", nargs=-1, required=True, metavar="FILE=NAME...")
+@click.option(
+    "--test", type=click.Path(path_type=Path), help="The data.test that EXP was scored on."
+)
+def main(exp: Path, models: tuple[str, ...], test: Path | None) -> None:
     for model in models:
         file, _, name = model.partition("=")
         if not name.replace("-", "").isalnum():
@@ -106,4 +107,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -8,9 +8,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 import yaml
 
 from se_core import pretrained
@@ -139,10 +139,12 @@ def filled_in(page: Path) -> str:
     return TABLE.sub(fill, page.read_text(encoding="utf-8"))
 
 
-def main(pages: Annotated[list[Path] | None, typer.Argument()] = None) -> None:
+@click.command(help=__doc__)
+@click.argument("pages", nargs=-1, type=click.Path(path_type=Path))
+def main(pages: tuple[Path, ...]) -> None:
     for page in pages or PAGES:
         page.write_text(filled_in(page), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -1,27 +1,37 @@
 """The `se` command. Each subcommand imports what it needs when it runs, so start-up stays short."""
 
+import signal
 import sys
 
-import typer
+import click
 
 from se_core.cli import bench, enhance, export, live, models, new, run, score, serve
 from se_core.errors import UserError
 
-app = typer.Typer(
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would report it as an ordinary failure
+            sys.exit(128 + signal.SIGINT)
+
+
+app = Commands(
     help="Tiny real-time speech enhancement, from a paper to a device.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+    commands=[
+        enhance.enhance,
+        live.live,
+        serve.serve,
+        run.run,
+        new.new,
+        models.models,
+        export.export,
+        bench.bench,
+        score.score,
+    ],
+    context_settings={"show_default": True, "max_content_width": 100},
 )
-app.command()(enhance.enhance)
-app.command()(live.live)
-app.command()(serve.serve)
-app.command()(run.run)
-app.command()(new.new)
-app.command()(models.models)
-app.command()(export.export)
-app.command()(bench.bench)
-app.command()(score.score)
 
 
 def main() -> None:

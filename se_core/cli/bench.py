@@ -3,12 +3,12 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from se_core import pretrained
-from se_core.cli.options import EngineName, Model
+from se_core.cli import options
 
 if TYPE_CHECKING:
     from se_core.runtime.timing import Timing
@@ -24,22 +24,47 @@ LABELS = {
 }
 
 
+@click.command()
+@click.option(
+    "--model",
+    default=pretrained.DEFAULT,
+    metavar="NAME|FILE",
+    help="A name from `se models`, NAME/ear for one ear of a binaural model, or a model file.",
+)
+@click.option(
+    "--peer",
+    type=options.PATH,
+    metavar="FILE.onnx",
+    help="A streaming model to compare with, such as GTCRN.",
+)
+@click.option(
+    "--peer-hop-ms",
+    type=click.FloatRange(0.1, 1000),
+    default=16,
+    metavar="MS",
+    help="The audio in one of the peer's frames.",
+)
+@click.option(
+    "--paced-seconds",
+    type=click.FloatRange(0, 86400),
+    default=16,
+    metavar="S",
+    help="How long to run in real time. 0 skips that.",
+)
+@options.engine
+@options.as_json
 def bench(
-    model: Model = pretrained.DEFAULT,
-    peer: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.onnx", help="A streaming model to compare with, such as GTCRN."),
-    ] = None,
-    peer_hop_ms: Annotated[
-        float, typer.Option(min=0.1, max=1000, help="The audio in one of the peer's frames.")
-    ] = 16,
-    paced_seconds: Annotated[
-        float, typer.Option(min=0, max=86400, help="How long to run in real time. 0 skips that.")
-    ] = 16,
-    engine: EngineName = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    model: str,
+    peer: Path | None,
+    peer_hop_ms: float,
+    paced_seconds: float,
+    engine: str | None,
+    as_json: bool,
 ) -> None:
-    """Time a model on one thread, with its framing and the Python call included."""
+    """Time a model on this machine.
+
+    It runs on one thread, with its framing and the Python call included.
+    """
     from se_core.runtime.enhancer import Enhancer
     from se_core.runtime.timing import Benchmark
 

@@ -6,42 +6,50 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from se_core.cli.options import EngineName, EnhancingModel, LimitDb, ServerUrl
+from se_core.cli import options
 
 MAX_DEFAULT_JOBS = 8  # more would mostly wait for the disk and for Python's lock
 
 
+@click.command()
+@click.argument("input", metavar="IN", type=options.PATH)
+@click.argument("output", metavar="OUT")
+@options.enhancing_model
+@options.limit_db
+@click.option(
+    "--separate-channels", is_flag=True, help="Channels are unrelated tracks, not one image."
+)
+@options.engine
+@options.server
+@click.option(
+    "--format", metavar="SUFFIX", help="Write a folder's files as wav, flac, mp3 and so on."
+)
+@click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Files at a time. By default one a core, up to 8.",
+)
 def enhance(
-    input: Annotated[
-        Path, typer.Argument(metavar="IN", help="A file, a folder, or - for a WAV pipe.")
-    ],
-    output: Annotated[
-        str, typer.Argument(metavar="OUT", help="Likewise. A file's suffix chooses its format.")
-    ],
-    model: EnhancingModel = None,
-    limit_db: LimitDb = None,
-    separate_channels: Annotated[
-        bool,
-        typer.Option("--separate-channels", help="Channels are unrelated tracks, not one image."),
-    ] = False,
-    engine: EngineName = None,
-    server: ServerUrl = None,
-    format: Annotated[
-        str | None,
-        typer.Option(metavar="SUFFIX", help="Write a folder's files as wav, flac, mp3 and so on."),
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace outputs that exist.")
-    ] = False,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Files at a time. By default one a core, up to 8.")
-    ] = None,
+    input: Path,
+    output: str,
+    model: str | None,
+    limit_db: float | None,
+    separate_channels: bool,
+    engine: str | None,
+    server: str | None,
+    format: str | None,
+    overwrite: bool,
+    jobs: int | None,
 ) -> None:
-    """Remove the noise from recordings of speech."""
+    """Remove the noise from recordings of speech.
+
+    IN and OUT are files, folders, or - for a WAV pipe. A file's suffix chooses its format.
+    """
     # The threads go to whole files. NumPy's own would only spin, and it reads this on import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from se_core.runtime.batch import Batch, plan
@@ -77,7 +85,7 @@ def enhance(
         done = len(planned) - failed
         print(f"Enhanced {done} of {len(planned)} files into {output}", file=sys.stderr)
     if failed:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 @contextmanager

@@ -1,37 +1,32 @@
 """`se export`: a model as C, or as its ONNX file."""
 
 from collections.abc import Mapping
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from se_core import pretrained
-from se_core.cli.options import MODEL_HELP
+from se_core.cli import options
 from se_core.errors import UserError
 from se_core.files import replacing
 
 
-class Format(StrEnum):
-    c = "c"
-    onnx = "onnx"
+@click.command()
+@click.argument("model")
+@click.argument("out", type=options.PATH)
+@click.option(
+    "--format",
+    type=click.Choice(["c", "onnx"]),
+    help="By default onnx if OUT ends in .onnx, and else c.",
+)
+@click.option("--prefix", help="Begins every C name. By default the model's name.")
+@click.option("--overwrite", is_flag=True, help="Replace files that exist.")
+def export(model: str, out: Path, format: str | None, prefix: str | None, overwrite: bool) -> None:
+    """Write a model as dependency-free C, or as an ONNX file.
 
-
-def export(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    out: Annotated[Path, typer.Argument(help="A folder for C; a file or a folder for ONNX.")],
-    format: Annotated[
-        Format | None, typer.Option(help="By default onnx if OUT ends in .onnx, and else c.")
-    ] = None,
-    prefix: Annotated[
-        str | None, typer.Option(help="Begins every C name. By default the model's name.")
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace files that exist.")
-    ] = False,
-) -> None:
-    """Write a model as dependency-free C, or as an ONNX file."""
+    MODEL is a name from `se models`, NAME/ear for one ear of a binaural model, or a model file.
+    OUT is a folder for C, and a file or a folder for ONNX.
+    """
     from se_core.compiler.firmware import default_prefix, make_firmware
     from se_core.compiler.streaming import read_model
     from se_core.runtime.engine import Arrivals, Samples
@@ -41,7 +36,7 @@ def export(
     data = path.read_bytes()
     graph, info = read_model(data, str(path))
     names_a_file = out.suffix.lower() == ".onnx"
-    if format == Format.onnx or (format is None and names_a_file):
+    if format == "onnx" or (format is None and names_a_file):
         target = out if names_a_file else out / "model.onnx"
         write_all({target: data}, overwrite)
         print(f"Wrote {target} ({kilobytes(len(data))})")

@@ -5,11 +5,11 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from se_core.cli.options import EngineName, EnhancingModel, LimitDb, ServerUrl
+from se_core.cli import options
 from se_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -17,29 +17,34 @@ if TYPE_CHECKING:
 
 REFRESH_SECONDS = 0.1
 METER_RANGE_DB = 60
-
-Device = Annotated[
-    str | None,
-    typer.Option(metavar="DEVICE", help="A number or part of a name from --list-devices."),
-]
+DEVICE_HELP = "A number or part of a name from --list-devices."
 
 
+@click.command()
+@click.option("--input", metavar="DEVICE", help=DEVICE_HELP)
+@click.option("--output", metavar="DEVICE", help=DEVICE_HELP)
+@click.option("--list-devices", is_flag=True, help="Show the audio devices and stop.")
+@options.enhancing_model
+@options.limit_db
+@options.engine
+@options.server
+@click.option("--rate", type=int, metavar="HZ", help="By default the input device's own.")
+@click.option(
+    "--channels",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="To record. By default as many as the model has.",
+)
 def live(
-    input: Device = None,
-    output: Device = None,
-    list_devices: Annotated[
-        bool, typer.Option("--list-devices", help="Show the audio devices and stop.")
-    ] = False,
-    model: EnhancingModel = None,
-    limit_db: LimitDb = None,
-    engine: EngineName = None,
-    server: ServerUrl = None,
-    rate: Annotated[
-        int | None, typer.Option(metavar="HZ", help="By default the input device's own.")
-    ] = None,
-    channels: Annotated[
-        int | None, typer.Option(min=1, help="To record. By default as many as the model has.")
-    ] = None,
+    input: str | None,
+    output: str | None,
+    list_devices: bool,
+    model: str | None,
+    limit_db: float | None,
+    engine: str | None,
+    server: str | None,
+    rate: int | None,
+    channels: int | None,
 ) -> None:
     """Enhance a microphone as you speak, until Ctrl-C."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would spin between blocks

@@ -2,19 +2,20 @@
 
 import json
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from se_core import pretrained
+from se_core.cli import options
 from se_core.model_file import ModelInfo
 
 SHOWN_SCORES = {"pesq": "{:.2f}", "stoi": "{:.3f}", "si_sdr": "{:.1f}"}
 
 
-def models(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
-) -> None:
+@click.command()
+@options.as_json
+def models(as_json: bool) -> None:
     """List the shipped models, with their cost and scores."""
     rows = [_describe(name) for name in pretrained.names()]
     if as_json:

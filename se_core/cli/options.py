@@ -1,27 +1,28 @@
-"""Options that the commands which run a model have in common."""
+"""Options that several commands have in common."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-MODEL_HELP = "A name from `se models`, NAME/ear for one ear of a binaural model, or a model file."
+PATH = click.Path(path_type=Path)
+FILE = click.Path(path_type=Path, dir_okay=False)
 
-Model = Annotated[str, typer.Option(metavar="NAME|FILE", help=MODEL_HELP)]
-EnhancingModel = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME|FILE", help=f"{MODEL_HELP} By default cofilite, or cloudboost with --server."
-    ),
-]
-ServerUrl = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="An `se serve` that boosts the model. SE_TOKEN is its token."),
-]
-LimitDb = Annotated[
-    float | None,
-    typer.Option(metavar="DB", help="Turn nothing down by more than this. 12 is a light touch."),
-]
-EngineName = Annotated[
-    str | None,
-    typer.Option(metavar="native|onnx", help="By default native, wherever there is a C compiler."),
-]
+enhancing_model = click.option(
+    "--model",
+    metavar="NAME|FILE",
+    help="A name from `se models`, or a model file. By default cofilite, or cloudboost with "
+    "--server.",
+)
+server = click.option(
+    "--server", metavar="URL", help="An `se serve` that boosts the model. SE_TOKEN is its token."
+)
+limit_db = click.option(
+    "--limit-db",
+    type=float,
+    metavar="DB",
+    help="Turn nothing down by more than this. 12 is a light touch.",
+)
+engine = click.option(
+    "--engine", metavar="native|onnx", help="By default native, wherever there is a C compiler."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")

@@ -2,54 +2,56 @@
 
 import json
 import os
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from se_core.cli import options
 from se_core.cli.extras import require_extra
 from se_core.errors import UserError
 
 
+@click.command()
+@click.argument("estimates", nargs=-1, required=True, type=options.PATH)
+@click.option(
+    "--reference", type=options.PATH, help="The clean speech. Without it, only DNSMOS is computed."
+)
+@click.option("--noisy", type=options.PATH, help="The unprocessed input, to be scored alongside.")
+@click.option(
+    "--metrics",
+    metavar="NAMES",
+    help="Any of pesq, stoi, estoi, si_sdr, speech_lost, dnsmos, pesq_nb, si_sir, si_sar, "
+    "ild_error and ipd_error, joined by commas. By default the first six.",
+)
+@click.option(
+    "--reference-channels",
+    metavar="NUMBERS",
+    help="The microphones of an array at which the reference was taken, counted from 0 and "
+    "joined by commas. By default 0, or 0,2 of four for two ears.",
+)
+@options.as_json
+@click.option("--report", type=options.FILE, help="Write an HTML page with charts and audio.")
+@click.option("--csv", type=options.FILE, help="Write every file's scores as CSV.")
+@click.option(
+    "--jobs", type=click.IntRange(min=1), metavar="N", help="Cores to use. By default all."
+)
 def score(
-    estimates: Annotated[
-        list[Path],
-        typer.Argument(help="A folder or file of enhanced audio. Give several to compare them."),
-    ],
-    reference: Annotated[
-        Path | None, typer.Option(help="The clean speech. Without it, only DNSMOS is computed.")
-    ] = None,
-    noisy: Annotated[
-        Path | None, typer.Option(help="The unprocessed input, to be scored alongside.")
-    ] = None,
-    metrics: Annotated[
-        str | None,
-        typer.Option(
-            help="Any of pesq, stoi, estoi, si_sdr, speech_lost, dnsmos, pesq_nb, si_sir, si_sar, "
-            "ild_error and ipd_error, joined by commas.",
-            show_default="the first six",
-        ),
-    ] = None,
-    reference_channels: Annotated[
-        str | None,
-        typer.Option(
-            help="The microphones of an array at which the reference was taken, counted from 0 "
-            "and joined by commas.",
-            show_default="0, or 0,2 of four for two ears",
-        ),
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
-    report: Annotated[
-        Path | None, typer.Option(help="Write an HTML page with charts and audio.", dir_okay=False)
-    ] = None,
-    csv: Annotated[
-        Path | None, typer.Option(help="Write every file's scores as CSV.", dir_okay=False)
-    ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(help="Cores to use.", min=1, show_default="all")
-    ] = None,
+    estimates: tuple[Path, ...],
+    reference: Path | None,
+    noisy: Path | None,
+    metrics: str | None,
+    reference_channels: str | None,
+    as_json: bool,
+    report: Path | None,
+    csv: Path | None,
+    jobs: int | None,
 ) -> None:
-    """Score enhanced audio: PESQ, STOI, ESTOI, SI-SDR, lost speech and DNSMOS."""
+    """Score enhanced audio by PESQ, STOI, SI-SDR, DNSMOS and more.
+
+    ESTIMATES is a folder or a file of enhanced audio. Give several to compare them.
+    """
     require_extra("score", "se score")
     _check_output("--report", report, (".html", ".htm"))
     _check_output("--csv", csv, (".csv",))
@@ -72,7 +74,7 @@ def score(
 
         write_report(scores, report)
     if scores.problems:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _check_output(option: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
@@ -88,7 +90,7 @@ def _numbers(text: str) -> list[int]:
     return [int(word) for word in words]
 
 
-def _name_systems(folders: list[Path]) -> dict[str, Path]:
+def _name_systems(folders: Sequence[Path]) -> dict[str, Path]:
     """Each takes its folder's name, or as much of the path as tells it from the others."""
     from se_core.scoring.scores import NOISY
 

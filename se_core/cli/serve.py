@@ -5,35 +5,53 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from se_core import pretrained
-from se_core.cli.options import Model
+from se_core.cli import options
 from se_core.errors import UserError
 
 if TYPE_CHECKING:
     import ssl
 
-Pem = Annotated[Path | None, typer.Option(metavar="FILE", help="For TLS, in PEM form.")]
 
-
+@click.command()
+@click.option(
+    "--model",
+    default=pretrained.DEFAULT_SERVER,
+    metavar="NAME|FILE",
+    help="A name from `se models`, or a server's model file.",
+)
+@click.option(
+    "--host", default="127.0.0.1", help="Beyond loopback, this needs a token in SE_TOKEN, and TLS."
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8765, metavar="N", help="0 takes a free one."
+)
+@click.option("--cert", type=options.FILE, help="The certificate for TLS, in PEM form.")
+@click.option("--key", type=options.FILE, help="Its private key, likewise.")
+@click.option("--behind-tls-proxy", is_flag=True, help="A proxy in front provides the TLS.")
+@click.option(
+    "--max-streams", type=click.IntRange(1, 4096), default=16, metavar="N", help="Served at a time."
+)
+@click.option(
+    "--idle-seconds",
+    type=click.FloatRange(0.1, 86400),
+    default=60,
+    metavar="S",
+    help="After which a silent client is dropped.",
+)
 def serve(
-    model: Model = pretrained.DEFAULT_SERVER,
-    host: Annotated[
-        str, typer.Option(help="Beyond loopback, this needs a token in SE_TOKEN, and TLS.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
-    cert: Pem = None,
-    key: Pem = None,
-    behind_tls_proxy: Annotated[
-        bool, typer.Option("--behind-tls-proxy", help="A proxy in front provides the TLS.")
-    ] = False,
-    max_streams: Annotated[int, typer.Option(min=1, max=4096, help="Served at a time.")] = 16,
-    idle_seconds: Annotated[
-        float, typer.Option(min=0.1, max=86400, help="After which a silent client is dropped.")
-    ] = 60,
+    model: str,
+    host: str,
+    port: int,
+    cert: Path | None,
+    key: Path | None,
+    behind_tls_proxy: bool,
+    max_streams: int,
+    idle_seconds: float,
 ) -> None:
     """Boost the edge models that connect with --server, until Ctrl-C."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the threads go to streams

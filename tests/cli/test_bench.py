@@ -2,7 +2,7 @@ import json
 
 import onnx
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from se_core import UserError
 from se_core.cli import app

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 import soundfile
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from se_core import Enhancer, UserError
 from se_core.cli import app

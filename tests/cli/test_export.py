@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from se_core import Enhancer, UserError, pretrained
 from se_core.cli import app

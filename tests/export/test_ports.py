@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from click.testing import CliRunner
 from torch import nn
-from typer.testing import CliRunner
 
 from se_core import Ear, Enhancer, UserError
 from se_core.cli import app

@@ -36,7 +36,7 @@ def ship(tool, tmp_path, monkeypatch):
 
 
 def test_a_model_ships_under_a_new_name_with_its_weights_scores_and_card(ship, exp, tmp_path):
-    ship.main(exp, ["model=cofilite-new"])
+    ship.main.callback(exp, ["model=cofilite-new"], test=None)
     folder = tmp_path / "cofilite-new"
     info = Enhancer.load("cofilite-new").info
     assert info.name == "cofilite-new"
@@ -56,8 +56,8 @@ def test_a_model_ships_under_a_new_name_with_its_weights_scores_and_card(ship, e
 
 def test_nothing_ships_with_other_test_pairs_or_over_the_budget(ship, exp, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="not about the pairs"):
-        ship.main(exp, ["model=cofilite"], test=make_folders(exp / "other"))
+        ship.main.callback(exp, ["model=cofilite"], test=make_folders(exp / "other"))
     monkeypatch.setattr(ship, "BUDGET_BYTES", 1000)
     with pytest.raises(UserError, match="1,000 are allowed"):
-        ship.main(exp, ["model=cofilite"])
+        ship.main.callback(exp, ["model=cofilite"], test=None)
     assert list(tmp_path.iterdir()) == []

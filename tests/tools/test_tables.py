@@ -32,7 +32,7 @@ def keep(tool, tmp_path):
         exp, config = tmp_path / name, ScoreConfig(metrics=["si_sdr"], workers=1)
         scores = score_test_set({"model": system}, make_binaural_set(exp, count), exp, config)
         scores.write_json(exp / "scores.json")
-        tool("keep_scores").main(exp, tmp_path / f"results/{name}.json")
+        tool("keep_scores").main.callback(exp, tmp_path / f"results/{name}.json")
 
     (tmp_path / "README.md").write_text(PAGE)
     return keep
@@ -42,7 +42,7 @@ def test_a_table_is_filled_in_from_kept_scores(tool, keep, tmp_path):
     keep("weak", 3)
     keep("strong", 10)
     page = tmp_path / "README.md"
-    tool("write_tables").main([page])
+    tool("write_tables").main.callback([page])
     text = page.read_text(encoding="utf-8")
 
     rows = dict(re.findall(r"^\| (\w+) \| (.*) \|  \|$", text, re.MULTILINE))
@@ -60,7 +60,7 @@ def test_results_on_different_pairs_are_not_subtracted(tool, keep, tmp_path):
     keep("weak", 3, count=3)
     keep("strong", 10)
     with pytest.raises(UserError, match="different test pairs"):
-        tool("write_tables").main([tmp_path / "README.md"])
+        tool("write_tables").main.callback([tmp_path / "README.md"])
 
 
 def test_the_tables_of_the_readmes_are_up_to_date(tool):

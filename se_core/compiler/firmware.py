@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from se_core.compiler.graph import Products, Tensor
-from se_core.compiler.program import Program, arithmetic_source, read_template, render
+from se_core.compiler.program import WIDTHS, Program, arithmetic_source, read_template, render
 from se_core.compiler.streaming import check_tiny, compile_streaming
 from se_core.compiler.tables import float_literal, initialiser
 from se_core.errors import UserError
@@ -17,7 +17,6 @@ from se_core.model_file import ModelInfo
 # Runs the model on samples with a floor, and with the received values and their flags if any.
 Reference = Callable[[Tensor, float, tuple[Tensor, Tensor] | None], Tensor]
 
-WIDTHS = (1, 4, 8)
 PREFIX_PATTERN = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 CODE_BYTES_PER_VALUE, CODE_BYTES_PER_LOOP = 6, 50  # measured on a Cortex-M7 with GCC at -O2
 

@@ -24,7 +24,7 @@ class Value:
 
     elements: Tensor  # ids or constants, flat
     root: Node
-    depth: int  # formulas between this value and the root
+    depth: int  # formulas on the longest way from this value to the root
     formula: Formula | None = None
     operands: list["Value"] = field(default_factory=list)
 
@@ -84,6 +84,7 @@ class Fusion:
                 uses = self.uses[self.graph.nodes[owners[0]]]
                 key = (user.root, elements.tobytes())
                 if key in uses:
+                    uses[key].depth = max(uses[key].depth, value.depth)
                     return uses[key]
                 uses[key] = value
             else:

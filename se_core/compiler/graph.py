@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from se_core.compiler import limits
+
 Tensor = NDArray[Any]
 
 ID = np.uint32
@@ -99,6 +101,7 @@ class Graph:
         self.lanes = lanes  # floats in a vector
         self.nodes: list[Node] = []
         self.size = ZERO + 1  # ids handed out so far
+        self.reads = 0  # of operands, by all nodes
         self.inputs: dict[str, Node] = {}
         self.outputs: dict[str, Node] = {}
         self.kept_apart: list[Tensor] = []  # what an operator wants stored rather than merged
@@ -111,6 +114,9 @@ class Graph:
         node = Node(self.size, shape, formula, operands)
         self.nodes.append(node)
         self.size += node.size
+        self.reads += node.size * len(operands)
+        limits.FORMULAS.check(len(self.nodes))
+        limits.READS.check(self.reads)
         return node
 
     def compute(self, formula: Formula | str, *operands: Tensor | float) -> Tensor:

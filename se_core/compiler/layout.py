@@ -11,6 +11,7 @@ from functools import cache
 
 import numpy as np
 
+from se_core.compiler import limits
 from se_core.compiler.fusion import Kernel
 from se_core.compiler.graph import ID, ZERO, Graph, Node, Tensor, distinct_owners, is_variable
 from se_core.compiler.vectors import ZERO_ADDRESS, Access, Vectors, accesses, arrangements, flat
@@ -63,6 +64,7 @@ class Layout:
         nodes = [*graph.inputs.values(), *roots]
         self.options = {node: self.options_for(node) for node in nodes}
         self.buffers = {node: self.buffer_for(node) for node in nodes}
+        limits.HISTORY.check(sum(x.history * x.stride for x in self.buffers.values()))
         self.arrange()
         self.size = self.allocate()
 

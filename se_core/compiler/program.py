@@ -18,6 +18,7 @@ from se_core.compiler.tables import Tables, initialiser
 from se_core.compiler.writer import KernelWriter
 
 TEMPLATES = Path(__file__).with_name("c")
+WIDTHS = (1, 4, 8)  # floats in a vector, for which c/vector.h is written
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ def render(template: str, **values: object) -> str:
 
 
 def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int) -> Program:
-    """Compile for vectors of 1, 4 or 8 floats. `states` is explained at `lower`."""
+    """Compile for vectors of `lanes` floats. `states` is explained at `lower`."""
+    if lanes not in WIDTHS:
+        raise ValueError(f"A vector has one of {WIDTHS} lanes, not {lanes}.")
     graph = lower(model, states, lanes)
     keep_histories_as_integers(graph)
     kernels = fuse(graph)

@@ -11,13 +11,13 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from se_core.compiler.errors import NativeUnavailable, TooLarge
-from se_core.compiler.lowering import declared_shape
 from se_core.compiler.program import Program, arithmetic_source, compile_graph, render
 from se_core.compiler.signature import Signature, check_signature
 from se_core.compiler.tables import string_literal
+from se_core.compiler.tensor_types import declared_shape
 from se_core.model_file import SENT, ModelInfo
 
-MOST_MACS = 27_000_000  # a hop; a larger model would pass the limits of lowering.py, but later
+MOST_MACS = 27_000_000  # a hop; a larger model would run into limits.py, but only later
 INVALID = (DecodeError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 
 
@@ -38,12 +38,18 @@ def signature(values: Iterable[onnx.ValueInfoProto]) -> Signature:
     return [(value.name, declared_shape(value)) for value in values]
 
 
+def run_time_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Some exporters list the weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
 def read_model(data: bytes, source: str) -> tuple[onnx.ModelProto, ModelInfo]:
     model = read_graph(data, source)
     info = ModelInfo.from_metadata(
         {entry.key: entry.value for entry in model.metadata_props}, source
     )
-    check_signature(info, signature(model.graph.input), signature(model.graph.output), source)
+    check_signature(info, signature(run_time_inputs(model)), signature(model.graph.output), source)
     return model, info
 
 
@@ -56,9 +62,10 @@ def check_tiny(info: ModelInfo) -> None:
 
 
 def compile_streaming(model: onnx.ModelProto, lanes: int) -> Program:
-    updates = [value for value in model.graph.output[1:] if value.name != SENT]
-    pairs = zip(reversed(model.graph.input[1:]), reversed(updates), strict=False)
-    return compile_graph(model, {state.name: update.name for state, update in pairs}, lanes)
+    updates = [value.name for value in model.graph.output[1:] if value.name != SENT]
+    inputs = [value.name for value in run_time_inputs(model)[1:]]
+    states = dict(zip(reversed(inputs), reversed(updates), strict=False))
+    return compile_graph(model, states, lanes)
 
 
 def library_source(program: Program, metadata: dict[str, str]) -> str:

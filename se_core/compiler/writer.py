@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
+from se_core.compiler import limits
 from se_core.compiler.bodies import Body, block, loop
 from se_core.compiler.constants import find_palette
 from se_core.compiler.fusion import Kernel, Value
@@ -55,7 +56,10 @@ class KernelWriter:
     def function(self, name: str) -> str:
         kinds = np.array([*self.kinds.values()]).reshape(-1, len(self.destinations))
         nests = loop_nests(self.vectors.grid, kinds, [*self.sources.values()], self.largest_tile())
-        lines = [line for nest in nests for line in LoopWriter(self, nest).lines()]
+        lines: list[str] = []
+        for nest in nests:
+            lines += LoopWriter(self, nest).lines()
+            limits.LINES.check(len(lines))
         return "\n".join([f"KERNEL({name})", *block("", lines)])
 
 

@@ -1,6 +1,7 @@
 """`se export`, and the C that it writes, built and run as a user would."""
 
 import ctypes
+import json
 import platform
 import re
 import subprocess
@@ -161,6 +162,36 @@ def test_no_text_of_the_model_file_becomes_c(gate, tmp_path):
     onnx.save(model, gate)
     with pytest.raises(UserError, match="whole numbers"):
         export(gate, tmp_path / "d")
+
+
+def test_a_state_cannot_pose_as_a_port(gate, tmp_path):
+    """Its input would then count as a port too, and that name would be written into C."""
+    model = onnx.load(gate)
+    model.graph.output[1].name = model.graph.node[1].output[1] = "sent"
+    onnx.save(model, gate)
+    with pytest.raises(UserError, match="a state named 'sent'"):
+        export(gate, tmp_path)
+
+
+@pytest.mark.parametrize("change", [{"rate": 0}, {"delay": 10**13}])
+def test_an_impossible_rate_or_delay(change, gate, tmp_path):
+    model = onnx.load(gate)
+    entry = model.metadata_props[0]
+    entry.value = json.dumps(json.loads(entry.value) | change)
+    onnx.save(model, gate)
+    with pytest.raises(UserError, match="rate must be positive and the delay at most"):
+        export(gate, tmp_path)
+
+
+def test_options_that_would_change_the_results_are_refused(gate, tmp_path):
+    export(gate, tmp_path)
+    options = ["-ffast-math", "-ffinite-math-only", "-funsafe-math-optimizations"]
+    if platform.machine() == "x86_64":
+        options.append("-mfpmath=387")
+    for option in options:
+        command = ["gcc", "-E", "-DGATE_PLAIN_C", option, "gate.c"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert "relies on" in result.stderr, option
 
 
 @pytest.mark.parametrize("prefix", ["", "2fast", "my-model", "../up"])

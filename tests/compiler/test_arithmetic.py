@@ -19,7 +19,7 @@ FUNCTIONS = {
     "Tanh": (np.tanh, WIDE, 5e-7, 0),
     "Erf": (erf, WIDE, 5e-7, 0),
     "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), WIDE, 0, 3e-7),
-    "Softplus": (lambda x: np.logaddexp(0, x), WIDE, 3e-7, 3e-7),
+    "Softplus": (lambda x: np.logaddexp(0, x), WIDE, 7e-7, 0),
     "Elu": (lambda x: np.where(x < 0, np.expm1(x), x), WIDE, 0, 2e-7),
     "Relu": (lambda x: np.maximum(x, 0), WIDE, 0, 0),
 }

@@ -1,13 +1,18 @@
 /* Arithmetic on `vec`, a vector of LANES floats. With one lane this is plain C99; with more it
    needs the vector extensions of GCC or Clang. Nothing here calls the maths library. */
 
+#include <float.h>
 #include <math.h> /* for INFINITY and NAN */
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__FAST_MATH__)
-#error "Build this file without -ffast-math: it relies on exact rounding and on tests for NaN."
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || \
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "Build this file without -ffast-math or its parts: it relies on exact rounding and on NaN."
+#endif
+#if defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD == 2
+#error "This file relies on rounding to float, which the x87 lacks. Add -msse2 -mfpmath=sse."
 #endif
 
 #if defined(__GNUC__)
@@ -71,7 +76,7 @@ INLINE vec blend(bits mask, vec yes, vec no) { return (vec)((mask & (bits)yes) |
 #define CHOOSE(condition, yes, no) blend((bits)(condition), yes, no)
 #endif
 
-/* v_max and v_min return `b` if it is NaN. */
+/* v_max and v_min return NaN if `b` is NaN. If only `a` is, the result depends on the processor. */
 #if LANES == 8 && defined(__AVX__)
 INLINE vec v_max(vec a, vec b) { return __builtin_ia32_maxps256(a, b); }
 INLINE vec v_min(vec a, vec b) { return __builtin_ia32_minps256(a, b); }
@@ -165,7 +170,13 @@ POLYNOMIAL vec v_erf(vec x)
 /* The floor keeps a rounding error from making the result negative. */
 INLINE vec v_sigmoid(vec x) { return v_max(splat(0.0f), v_tanh(x * 0.5f) * 0.5f + 0.5f); }
 INLINE vec v_elu(vec x, vec alpha) { return CHOOSE(x < splat(0.0f), alpha * (v_exp(x) - 1.0f), x); }
-INLINE vec v_softplus(vec x) { return v_max(splat(0.0f), x) + v_log(v_exp(-v_abs(x)) + 1.0f); }
+
+/* What `tail` loses in the sum is added back, or the result would be zero from x = -17 down. */
+INLINE vec v_softplus(vec x)
+{
+    vec tail = v_exp(-v_abs(x)), sum = tail + 1.0f;
+    return v_max(splat(0.0f), x) + (v_log(sum) + (tail - (sum - 1.0f)));
+}
 
 /* A decaying state reaches denormal numbers in silence, and those are many times slower. So steps
    run between these two calls: with denormals as zero, rounding to nearest and no traps. */

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from se_core.compiler import limits
 from se_core.compiler.graph import (
     ADD,
     ID,
@@ -16,6 +17,7 @@ from se_core.compiler.graph import (
     as_operand,
     is_variable,
 )
+from se_core.compiler.operators.call import UnsupportedForm
 from se_core.compiler.operators.quantisation import Codes, activation_codes, weight_codes
 from se_core.compiler.operators.reductions import reduce_last_axis
 
@@ -39,6 +41,9 @@ PAIRS = Arithmetic(Formula("v_add_two_products({0}, {1}, {2})", adds_product=Tru
 
 def dot(graph: Graph, x: Tensor, weights: Tensor, bias: Tensor | float = 0.0) -> Tensor:
     """`bias` plus the sum of `x * weights` over the last axis. The other axes broadcast."""
+    if not weights.size:
+        raise UnsupportedForm("an empty input")
+    limits.READS.check(np.broadcast(x, weights).size)
     x = graph.variable(x)
     if is_variable(weights):
         return sum_products(graph, FLOATS, x, weights, bias)

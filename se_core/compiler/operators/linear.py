@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from se_core.compiler import limits
 from se_core.compiler.graph import ID, MULTIPLY, MULTIPLY_ADD, ZERO, Graph, Tensor, is_variable
 from se_core.compiler.operators.call import Call, Operator
 from se_core.compiler.operators.dot import dot
@@ -43,6 +44,7 @@ def convolve(call: Call, x: Tensor, weights: Tensor, strides: Tensor) -> Tensor:
     groups, dilations = call.attribute("group", 1), per_axis(call, "dilations", 1)
     windows = sliding_window_view(x, reach(call) + 1, axis=tuple(range(2, x.ndim)))
     windows = windows[WHOLE, WHOLE, *(slice(None, None, n) for n in (*strides, *dilations))]
+    limits.READS.check(windows.size * outputs // groups)  # so far they are only a view of `x`
     windows = np.moveaxis(windows, 1, 1 + len(kernel))  # (batch, *positions, in, *kernel)
     windows = windows.reshape(*windows.shape[: 1 + len(kernel)], groups, -1)
     if groups > 1:

@@ -34,7 +34,7 @@ def scale_and_zero_point(call: Call) -> list[Tensor]:
 
 def quantise(call: Call) -> Tensor:
     step, zero_point = scale_and_zero_point(call)
-    if (step <= 0).any():
+    if not (step > 0).all():
         raise UnsupportedForm("a scale that is not positive")
     limits = np.iinfo(zero_point.dtype)
     low, high = ((limit - zero_point.astype(int)) * step for limit in (limits.min, limits.max))

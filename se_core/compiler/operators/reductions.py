@@ -44,10 +44,9 @@ def mean(graph: Graph, x: Tensor, axes: Sequence[int]) -> Tensor:
 def reduction(formula: Formula | None, call: Call) -> Tensor:
     """ReduceSum and its kin. Without a formula, the mean."""
     x = call.inputs[0]
-    axes = call.constant(1).tolist() if 1 in call.inputs else call.attribute("axes")
+    axes = tuple(dict.fromkeys(axis % x.ndim for axis in call.axes()))  # each only once
     if not axes and not call.attribute("noop_with_empty_axes", 0):
-        axes = range(x.ndim)
-    axes = tuple(axes or ())
+        axes = tuple(range(x.ndim))
     result = reduce(call.graph, formula, x, axes) if formula else mean(call.graph, x, axes)
     return result if call.attribute("keepdims", 1) else result.squeeze(axes)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +10,10 @@ from se_core import pretrained
 from se_core.cli import options
 from se_core.errors import UserError
 from se_core.files import replacing
+from se_core.model_file import ModelInfo
+
+if TYPE_CHECKING:
+    from se_core.compiler.firmware import Firmware
 
 
 @click.command()
@@ -36,10 +41,16 @@ def export(model: str, out: Path, format: str | None, prefix: str | None, overwr
     data = path.read_bytes()
     graph, info = read_model(data, str(path))
     names_a_file = out.suffix.lower() == ".onnx"
-    if format == "onnx" or (format is None and names_a_file):
+    is_onnx = format == "onnx" or (format is None and names_a_file)
+    folder = out.parent if is_onnx and names_a_file else out
+    if folder.is_file():
+        raise UserError(f"{folder} is a file, and a folder is needed there. Choose another place.")
+    if is_onnx:
+        if prefix is not None:
+            raise UserError("--prefix is only for C. Leave it out, or pass --format c.")
         target = out if names_a_file else out / "model.onnx"
         write_all({target: data}, overwrite)
-        print(f"Wrote {target} ({kilobytes(len(data))})")
+        print(f"Wrote {target} ({len(data):,} bytes)")
         return
 
     engine = OnnxEngine(path)
@@ -50,12 +61,17 @@ def export(model: str, out: Path, format: str | None, prefix: str | None, overwr
     prefix = default_prefix(info.name) if prefix is None else prefix
     firmware = make_firmware(graph, info, prefix, reference)
     write_all({out / name: text.encode() for name, text in firmware.files.items()}, overwrite)
+    print(f"Wrote {', '.join(firmware.files)} in {out}")
+    print(f"Channels in: {', '.join(info.inputs)}. Out: {', '.join(info.outputs)}.")
+    print_costs(firmware, info)
+
+
+def print_costs(firmware: "Firmware", info: ModelInfo) -> None:
+    flash = round(firmware.tables + firmware.estimated_code, -3)
     print(
-        f"Wrote {', '.join(firmware.files)} in {out}\n"
-        f"On a microcontroller, which needs a floating-point unit:\n"
-        f"  Flash  about {kilobytes(firmware.tables + firmware.estimated_code)}, "
-        f"of which {kilobytes(firmware.tables)} are weights and tables\n"
-        f"  RAM    {kilobytes(firmware.state)} for each stream, and the stack\n"
+        "On a microcontroller, which needs a floating-point unit:\n"
+        f"  Flash  about {flash:,} bytes, of which {firmware.tables:,} are weights and tables\n"
+        f"  RAM    {firmware.state:,} bytes for each stream, and the stack\n"
         f"  MACs   {info.macs_per_hop:,} a hop ({info.macs_per_second / 1e6:.1f} M a second), "
         "framing aside"
     )
@@ -71,16 +87,14 @@ def export(model: str, out: Path, format: str | None, prefix: str | None, overwr
 
 def write_all(files: Mapping[Path, bytes], overwrite: bool) -> None:
     """Write nothing if that would replace a file with other contents, such as an edited one."""
-    changed = [path for path, data in files.items() if path.exists() and path.read_bytes() != data]
-    if changed and not overwrite:
+    # Files that are right already keep their dates, so that `make` does not build them again.
+    new = [path for path, data in files.items() if not path.exists() or path.read_bytes() != data]
+    replaced = [path for path in new if path.exists()]
+    if replaced and not overwrite:
         raise UserError(
-            f"This would replace {', '.join(map(str, changed))}. "
+            f"This would replace {', '.join(map(str, replaced))}. "
             "Choose another place, or pass --overwrite."
         )
-    for path, data in files.items():
+    for path in new:
         with replacing(path) as temporary:
-            temporary.write_bytes(data)
-
-
-def kilobytes(size: int) -> str:
-    return f"{size / 1000:.0f} KB"
+            temporary.write_bytes(files[path])

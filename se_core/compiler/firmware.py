@@ -18,6 +18,8 @@ from se_core.model_file import ModelInfo
 Reference = Callable[[Tensor, float, tuple[Tensor, Tensor] | None], Tensor]
 
 PREFIX_PATTERN = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+# The files would hide a header that the C includes, or be taken for another model's.
+TAKEN_PREFIX = re.compile("float|math|stddef|stdint|stdio|stdlib|string|.*_(example|self_test)")
 CODE_BYTES_PER_VALUE, CODE_BYTES_PER_LOOP = 6, 50  # measured on a Cortex-M7 with GCC at -O2
 
 TEST_HOPS = 12  # beyond those that the model holds back
@@ -39,18 +41,23 @@ class Firmware:
     products: Products
 
 
+def is_valid_prefix(prefix: str) -> bool:
+    return bool(PREFIX_PATTERN.fullmatch(prefix)) and not TAKEN_PREFIX.fullmatch(prefix.lower())
+
+
 def default_prefix(name: str) -> str:
     prefix = re.sub(r"[^A-Za-z0-9]+", "_", name)[:64]
-    return prefix if PREFIX_PATTERN.fullmatch(prefix) else "model"
+    return prefix if is_valid_prefix(prefix) else "model"
 
 
 def make_firmware(
     model: onnx.ModelProto, info: ModelInfo, prefix: str, reference: Reference
 ) -> Firmware:
-    if not PREFIX_PATTERN.fullmatch(prefix):
+    if not is_valid_prefix(prefix):
         raise UserError(
-            f"The prefix is {prefix!r}. It becomes part of C names, so give a letter followed by "
-            "up to 63 letters, digits and underscores."
+            f"The prefix is {prefix!r}. It becomes part of C names and file names, so give a "
+            "letter followed by up to 63 letters, digits and underscores. It must not be the name "
+            "of a standard header, or end in _example or _self_test."
         )
     check_tiny(info)
     programs = {lanes: compile_streaming(model, lanes) for lanes in WIDTHS}
@@ -73,9 +80,7 @@ def make_firmware(
         vector_header=arithmetic_source(),
         variants="\n".join(variant(program) for program in programs.values()),
     )
-    rounds = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
-    in_floats = ARRAY_TOLERANCE if len(info.inputs) > 1 else TEST_TOLERANCE
-    tolerance = ROUNDING_TOLERANCE if rounds else in_floats
+    tolerance = relative_tolerance(model, info)
     files = {
         f"{prefix}.h": header,
         f"{prefix}.c": source,
@@ -83,11 +88,24 @@ def make_firmware(
         f"{prefix}_example.c": render("firmware/model_example.c", **names, rate=info.rate),
         "Makefile": read_template("firmware/Makefile"),
     }
-    code = CODE_BYTES_PER_VALUE * plain.source.count("vec ")
-    code += CODE_BYTES_PER_LOOP * plain.source.count("for (")
     return Firmware(
-        files, plain.table_bytes, code, plain.memory * np.float32().nbytes, plain.products
+        files,
+        tables=plain.table_bytes,
+        estimated_code=estimate_code_bytes(plain),
+        state=plain.memory * np.float32().nbytes,
+        products=plain.products,
     )
+
+
+def estimate_code_bytes(program: Program) -> int:
+    values, loops = program.source.count("vec "), program.source.count("for (")
+    return CODE_BYTES_PER_VALUE * values + CODE_BYTES_PER_LOOP * loops
+
+
+def relative_tolerance(model: onnx.ModelProto, info: ModelInfo) -> float:
+    if any(node.op_type == "QuantizeLinear" for node in model.graph.node):
+        return ROUNDING_TOLERANCE
+    return ARRAY_TOLERANCE if len(info.inputs) > 1 else TEST_TOLERANCE
 
 
 def port_names(info: ModelInfo) -> dict[str, str]:

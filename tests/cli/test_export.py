@@ -79,9 +79,9 @@ def assert_within_30_db_of_onnx_runtime(output, model, samples):
 
 
 def assert_sizes_as_printed(cost, printed):
-    flash, _, state = (1000 * int(size) for size in re.findall(r"(\d+) KB", printed))
+    flash, state = (int(size.replace(",", "")) for size in re.findall(r"([\d,]+) bytes", printed))
     assert flash == pytest.approx(cost.flash, rel=0.05)
-    assert state == pytest.approx(cost.state, abs=500)
+    assert state == cost.state
 
 
 @pytest.mark.parametrize("option", ["-DGATE_PLAIN_C", "-O2", "-march=native"])
@@ -194,7 +194,7 @@ def test_options_that_would_change_the_results_are_refused(gate, tmp_path):
         assert "relies on" in result.stderr, option
 
 
-@pytest.mark.parametrize("prefix", ["", "2fast", "my-model", "../up"])
+@pytest.mark.parametrize("prefix", ["", "2fast", "my-model", "../up", "Math", "my_example"])
 def test_a_prefix_must_be_a_c_name(prefix, gate, tmp_path):
     with pytest.raises(UserError, match="prefix"):
         export(gate, tmp_path / "c", "--prefix", prefix)
@@ -209,6 +209,22 @@ def test_an_edited_file_is_kept(gate, tmp_path):
     assert not (tmp_path / "gate.c").exists()
     export(gate, tmp_path, "--overwrite")
     assert "CFLAGS" in (tmp_path / "Makefile").read_text()
+
+
+def test_a_second_export_touches_only_what_differs(gate, tmp_path):
+    export(gate, tmp_path)
+    (tmp_path / "gate.h").unlink()
+    before = (tmp_path / "gate.c").stat()
+    export(gate, tmp_path)
+    assert (tmp_path / "gate.c").stat().st_ino == before.st_ino
+    assert (tmp_path / "gate.h").exists()
+
+
+def test_arguments_that_do_not_go_together(gate, tmp_path):
+    with pytest.raises(UserError, match="is a file, and a folder is needed"):
+        export(gate, gate, "--format", "c")
+    with pytest.raises(UserError, match="only for C"):
+        export(gate, tmp_path / "copy.onnx", "--prefix", "mine")
 
 
 def test_onnx_to_a_file_and_to_a_folder(gate, tmp_path):

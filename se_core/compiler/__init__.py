@@ -8,4 +8,6 @@
     layout                 each kernel gets a vector axis, and its result a place in memory
     loops                  a kernel's vectors are rolled into loops
     writer                 the loops become C, with the help of bodies and constants
+
+`streaming.py` and `firmware.py` wrap the result, as a shared library and as a folder of C.
 """

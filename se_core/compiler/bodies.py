@@ -18,6 +18,13 @@ def loop(axis: int, count: int, lines: list[str]) -> list[str]:
     return block(f"for (int i{axis} = 0; i{axis} < {count}; i{axis}++)", lines)
 
 
+def moves_along(addresses: Tensor, axis: int) -> Tensor | None:
+    """How far each value of one counter moves the address. None if that depends on the others."""
+    moves = addresses - addresses.take([0], axis)
+    rows = np.moveaxis(moves, axis, -1).reshape(-1, addresses.shape[axis])
+    return rows[0] if (rows == rows[0]).all() else None
+
+
 class Body:
     """Arrays of addresses and constants have an axis for each enclosing counter: i0, i1 and so on.
 
@@ -28,8 +35,8 @@ class Body:
         self.tables, self.letter = tables, letter
         self.statements: list[str] = []
         self.names: dict[str, str] = {}  # of the expressions computed so far
-        self.pointers: dict[str, str] = {}
-        self.bases: dict[str, int] = {}
+        self.pointers: dict[str, str] = {}  # the name for each expression
+        self.bases: dict[str, int] = {}  # for each way of moving, the address where it begins
         self.constants = Constants(tables, palette, f"{letter}c")
 
     def lines(self) -> list[str]:
@@ -61,17 +68,19 @@ class Body:
     def address(self, addresses: Tensor) -> str:
         """A C expression for `addresses` (*counts): strides where they do, else tables."""
         first = int(addresses.flat[0])
-        rest, terms = addresses - first, []
+        rest = addresses - first  # what `terms` do not yet account for
+        terms = []
         for axis, count in enumerate(addresses.shape):
-            moves = np.moveaxis(rest - rest.take([0], axis), axis, -1).reshape(-1, count)
-            if (moves != moves[0]).any():
-                continue  # how this counter moves the address depends on the others
+            moves = moves_along(rest, axis)
+            if moves is None:
+                continue
             rest = rest.take([0], axis)
-            if (moves[0] != moves[0, 1] * np.arange(count)).any():
-                terms.append(f"offsets[{self.tables.offsets.add(moves[0])} + i{axis}]")
-            elif moves[0, 1]:
-                terms.append(f"{moves[0, 1]} * i{axis}")
-        if rest.size > 1:
+            stride = moves[1]
+            if (moves != stride * np.arange(count)).any():
+                terms.append(f"offsets[{self.tables.offsets.add(moves)} + i{axis}]")
+            elif stride:
+                terms.append(f"{stride} * i{axis}")
+        if rest.size > 1:  # the remaining counters index one table together
             terms.append(f"offsets[{indexed(self.tables.offsets.add(rest), rest.shape, step=1)}]")
         return self.shared_pointer(" + ".join(terms), first) if terms else f"m + {first}"
 

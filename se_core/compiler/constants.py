@@ -23,6 +23,7 @@ class Pack:
 
 
 def without_repeats(values: Tensor) -> Tensor:
+    """Cut each axis along which nothing changes to length 1."""
     return values[*(slice(None if varies else 1) for varies in varying_axes(values))]
 
 
@@ -40,7 +41,7 @@ class Constants:
 
     def __init__(self, tables: Tables, palette: Tensor | None, name: str) -> None:
         self.tables, self.palette, self.name = tables, palette, name
-        self.slots: dict[Pack, dict[bytes, int]] = defaultdict(dict)
+        self.slots: dict[Pack, dict[bytes, int]] = defaultdict(dict)  # by their contents
 
     def load(self, values: Tensor) -> str:
         """A C expression for `values` (*loop counts, lanes)."""
@@ -58,9 +59,12 @@ class Constants:
         return f"splat(*({address}))" if function == "splat" else f"load({address})"
 
     def address(self, values: Tensor) -> str:
+        """Give `values` a slot, unless equal ones have it already."""
         pack = Pack(values.shape, values.dtype)
-        slot = self.slots[pack].setdefault(values.tobytes(), len(self.slots[pack]))
-        return f"{self.name}{list(self.slots).index(pack)} + {slot * as_stored(values).shape[-1]}"
+        slots = self.slots[pack]
+        slot = slots.setdefault(values.tobytes(), len(slots))
+        pointer = f"{self.name}{list(self.slots).index(pack)}"
+        return f"{pointer} + {slot * as_stored(values).shape[-1]}"
 
     def declarations(self) -> list[str]:
         """Add the packs to the tables, and return the C that points to them."""
@@ -77,6 +81,7 @@ class Constants:
 
 
 def as_stored(values: Tensor) -> Tensor:
+    """Floats as they are, and all else as bytes, of which a pair takes two."""
     return values if values.dtype == np.float32 else np.ascontiguousarray(values).view(np.int8)
 
 

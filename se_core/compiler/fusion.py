@@ -50,11 +50,12 @@ class Fusion:
         self.graph = graph
         self.owners = graph.owners()
         self.kernels: dict[Node, Kernel] = {}
+        # For each node, the values that it could be computed as, by their kernel's root and ids.
         self.uses: dict[Node, dict[tuple[Node, bytes], Value]] = defaultdict(dict)
         self.outputs = set(graph.outputs.values())
-        self.stored = self.outputs.union(
-            *map(self.nodes_of, [graph.delays.origins, *graph.kept_apart])
-        )
+        self.stored = self.outputs | self.nodes_of(graph.delays.origins)  # these must be roots
+        for ids in graph.kept_apart:
+            self.stored |= self.nodes_of(ids)
 
     def nodes_of(self, ids: Tensor) -> set[Node]:
         return {self.graph.nodes[index] for index in distinct_owners(self.owners[ids])}
@@ -79,8 +80,9 @@ class Fusion:
         value = Value(elements, user.root, user.depth + 1)
         if is_variable(elements):
             owners = self.owners[elements]
+            is_from_one_node = owners.min() == owners.max() and owners[0] >= 0
             # An output has a prescribed layout, which would slow whatever was merged into it.
-            if owners.min() == owners.max() >= 0 and user.root not in self.outputs:
+            if is_from_one_node and user.root not in self.outputs:
                 uses = self.uses[self.graph.nodes[owners[0]]]
                 key = (user.root, elements.tobytes())
                 if key in uses:
@@ -101,7 +103,7 @@ def can_inline(node: Node, uses: list[Value]) -> bool:
     if len(uses) > (MOST_PIECES if is_short else 1):
         return False
     elements = np.concatenate([use.elements for use in uses])
-    if np.bincount(elements - node.first).max() > 1:
+    if np.bincount(elements - node.first).max() > 1:  # one would be computed twice
         return False
     return all(use.depth < GREATEST_DEPTH and keeps_axes(node, use) for use in uses)
 

@@ -34,6 +34,7 @@ def as_operand(value: Tensor | float) -> Tensor:
 
 def distinct_owners(owners: Tensor) -> Tensor:
     """The indices of the nodes in a selection from `Graph.owners`."""
+    # As np.unique without the -1 of ZERO, but counting is much quicker than sorting.
     return np.flatnonzero(np.bincount(owners.ravel() + 1)[1:])
 
 
@@ -134,7 +135,8 @@ class Graph:
         """If one use of `formula` computed all of `x`, its operands in the shape of `x`."""
         if not is_variable(x) or not x.size or x.min() == ZERO:
             return None
-        node = self.nodes[bisect(self.nodes, x.max(), key=lambda node: node.first) - 1]
+        owner_of_last_id = bisect(self.nodes, x.max(), key=lambda node: node.first) - 1
+        node = self.nodes[owner_of_last_id]
         if node.formula != formula or x.min() < node.first:
             return None
         return [np.asarray(operand.flat[x - node.first]) for operand in node.operands]
@@ -150,15 +152,19 @@ class Graph:
 
         Histories pass a value from state to state, so each is traced to where it was computed.
         """
+        # Element i is what source[i] was age[i] hops ago. What is no state is its own source.
         source = np.arange(self.size, dtype=ID)
         source[state] = next_state
         age = np.zeros(self.size, int)
         age[state] = 1
-        for _ in range(state.size.bit_length()):  # each round doubles the distance covered
+        # Jumping to the source's source doubles the distance covered in each round.
+        for _ in range(state.size.bit_length()):
             reached = source[state]
-            age[state], source[state] = age[state] + age[reached], source[reached]
+            age[state] += age[reached]
+            source[state] = source[reached]
         # What still leads to a state goes round in a circle and keeps its first value, zero.
-        origins = np.where(np.isin(source[state], state), ID(ZERO), source[state])
+        is_circular = np.isin(source[state], state)
+        origins = np.where(is_circular, ID(ZERO), source[state])
         self.delays = Delays(state, origins, age[state])
 
     def owners(self) -> Tensor:

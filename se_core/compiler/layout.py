@@ -52,7 +52,7 @@ class Layout:
         self.addresses[graph.delays.ids[graph.delays.origins == ZERO]] = ZERO_ADDRESS
 
         owners = graph.owners()
-        owners[graph.delays.ids] = owners[graph.delays.origins]
+        owners[graph.delays.ids] = owners[graph.delays.origins]  # state lives with its origin
         self.loaded_ids = {kernel: loaded_ids(kernel) for kernel in kernels}
         self.readers: dict[Node, list[Kernel]] = defaultdict(list)
         for kernel, ids in self.loaded_ids.items():
@@ -67,6 +67,11 @@ class Layout:
         limits.HISTORY.check(sum(x.history * x.stride for x in self.buffers.values()))
         self.arrange()
         self.size = self.allocate()
+
+    def span(self, port: Node) -> range:
+        """Where an input or an output is in the memory."""
+        start = self.buffers[port].start
+        return range(start, start + port.size)
 
     def options_for(self, node: Node) -> list[Vectors]:
         if node in self.ports:
@@ -84,13 +89,17 @@ class Layout:
         """Whether the last result is read only before the node's kernel, or there in its place."""
         if node.formula is None:
             return False  # an input, which is written before any kernel runs
-        successors = np.zeros(self.graph.size, ID)
-        successors[self.graph.delays.ids[delayed]] = self.graph.delays.origins[delayed]
+        delays = self.graph.delays
+        overwritten_by = np.full(self.graph.size, ZERO, ID)  # for each id; ZERO if by nothing
+        overwritten_by[delays.ids[delayed]] = delays.origins[delayed]
         for reader in self.readers[node]:
-            replacing = successors[self.loaded_ids[reader]]
-            if reader.root is node:
-                replacing = replacing[replacing != node.ids.ravel()]
-            if reader.root.first >= node.first and replacing.any():
+            if reader.root.first < node.first:
+                continue  # it runs earlier
+            writers = overwritten_by[self.loaded_ids[reader]]
+            is_too_late = writers != ZERO
+            if reader.root is node:  # each element may read the one that it replaces
+                is_too_late &= writers != node.ids.ravel()
+            if is_too_late.any():
                 return False
         return True
 
@@ -122,20 +131,24 @@ class Layout:
         self.place(buffer, start)
         total = self.cost(kernel, vectors)
         for reader in self.readers[kernel.root]:
-            chosen = self.buffers[reader.root]
-            options = self.options[reader.root] if chosen.start == UNPLACED else [chosen.vectors]
-            if reader is not kernel:
-                total += min(self.cost(reader, option) for option in options)
+            if reader is kernel:
+                continue
+            theirs = self.buffers[reader.root]
+            options = self.options[reader.root] if theirs.start == UNPLACED else [theirs.vectors]
+            total += min(self.cost(reader, option) for option in options)
         return total
 
     def cost(self, kernel: Kernel, vectors: Vectors) -> float:
         """Roughly, instructions. What is not placed yet counts as a broadcast."""
-        count, chosen = len(vectors.positions), sample_of(len(vectors.positions))
-        positions, live = vectors.positions[chosen], vectors.live[chosen]
-        kinds = accesses(self.addresses[self.loaded_ids[kernel][:, positions]], live)
+        count = len(vectors.positions)
+        sample = sample_of(count)
+        ids = self.loaded_ids[kernel][:, vectors.positions[sample]]  # (loads, vectors, lanes)
+        live = vectors.live[sample]
+        kinds = accesses(self.addresses[ids], live)
         gathered_lanes = ((kinds == Access.GATHER) * live.sum(-1)).sum()
         skipped_terms = (kinds == Access.ZERO).sum()
-        extra = 2 * (gathered_lanes - skipped_terms) * count / len(chosen)
+        # Gathering a lane takes two instructions, and a term that is zero saves two.
+        extra = 2 * (gathered_lanes - skipped_terms) * count / len(sample)
         return float(len(kernel.values) * count + extra)
 
     def allocate(self) -> int:

@@ -24,13 +24,13 @@ def loop_nests(
     `kinds` (variables, vectors) holds the ways of loading, and each of `operands`
     (vectors, lanes) the addresses or constants that are loaded.
     """
-    groups: dict[bytes, list[int]] = {}
+    groups: dict[bytes, list[int]] = {}  # of vectors that load alike
     for vector, ways in enumerate(kinds.T):
         groups.setdefault(ways.tobytes(), []).append(vector)
     addresses = [operand[:, 0] for operand in operands if operand.dtype == np.int32]
     for members in groups.values():
         for box in in_runs(as_box(np.array(members), grid), addresses):
-            varying = [varying_axes(operand[box])[:-1] for operand in operands]
+            varying = [varying_axes(operand[box])[:-1] for operand in operands]  # lanes aside
             yield from tiled(box, best_tile(box.shape, np.array(varying), largest_tile))
 
 
@@ -38,10 +38,11 @@ def in_runs(box: Tensor, addresses: list[Tensor]) -> list[Tensor]:
     """Cut a list of vectors where a stride changes, as at the seams of a concatenation."""
     if box.ndim > 1 or len(box) < SHORTEST_RUN:
         return [box]
-    strides = np.diff([box, *(address[box] for address in addresses)]).T
+    strides = np.diff([box, *(address[box] for address in addresses)]).T  # (steps, 1 + loads)
     starts = [0]
     for index in range(2, len(box)):
-        if index > starts[-1] and (strides[index - 1] != strides[starts[-1]]).any():
+        step_to_here, first_step_of_run = strides[index - 1], strides[starts[-1]]
+        if (step_to_here != first_step_of_run).any():
             starts.append(index)
     return np.split(box, starts[1:]) if len(box) >= SHORTEST_RUN * len(starts) else [box]
 
@@ -60,23 +61,27 @@ def best_tile(shape: tuple[int, ...], varying: Tensor, largest: int) -> tuple[in
     """The tile with the fewest loads. `varying` (operands, axes) tells which ones can be shared."""
 
     def cost(tile: tuple[int, ...]) -> float:
-        passes = np.ceil(np.divide(shape, tile))
+        passes = np.ceil(np.divide(shape, tile))  # along each axis
+        # Along an axis where an operand stays the same, a tile loads it only once.
         loads = np.where(varying, shape, passes).prod(axis=1).sum()
-        copies_of_code = np.prod(tile + np.remainder(shape, tile))
+        copies_of_code = np.prod(tile + np.remainder(shape, tile))  # remainders have their own
         return float(loads + len(varying) * (passes.prod() + copies_of_code))
 
     sides = [range(1, min(length, largest) + 1) for length in shape]
-    return min((tile for tile in itertools.product(*sides) if math.prod(tile) <= largest), key=cost)
+    tiles = [tile for tile in itertools.product(*sides) if math.prod(tile) <= largest]
+    return min(tiles, key=cost)
 
 
 def tiled(box: Tensor, tile: tuple[int, ...]) -> Iterator[Tensor]:
     """Split each axis into whole tiles and a remainder. Every combination is a loop nest."""
-    parts_by_axis = []
+    parts_by_axis = []  # a part is (passes, side) of indices along its axis
     for length, side in zip(box.shape, tile, strict=True):
         whole, rest = np.split(np.arange(length), [length - length % side])
         parts_by_axis.append([whole.reshape(-1, side)] + ([rest[None]] if len(rest) else []))
     for parts in itertools.product(*parts_by_axis):
         vectors = box[np.ix_(*(part.ravel() for part in parts))]
+        # (passes, side, passes, side ...) to (*passes, *sides)
         vectors = vectors.reshape([length for part in parts for length in part.shape])
         loops_first = vectors.transpose(*range(0, vectors.ndim, 2), *range(1, vectors.ndim, 2))
-        yield loops_first.reshape(*(len(part) for part in parts if len(part) > 1), -1)
+        loop_counts = [len(part) for part in parts if len(part) > 1]
+        yield loops_first.reshape(*loop_counts, -1)

@@ -66,17 +66,10 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
     for index, kernel in enumerate(kernels):
         functions.append(KernelWriter(kernel, layout, tables).function(f"kernel_{index}"))
         statements.append(f"kernel_{index}(m, w, b);")
-    for buffer in layout.buffers.values():
-        if buffer.history and not buffer.in_place:
-            now, before = buffer.start, buffer.start + buffer.stride
-            size = buffer.history * buffer.stride
-            statements.append(f"memmove(m + {before}, m + {now}, {size} * sizeof *m);")
+    statements += history_shifts(layout)
 
-    weights, codes, offsets = (
-        tables.weights.values(),
-        tables.bytes.values(),
-        tables.offsets.values(),
-    )
+    weights, codes = tables.weights.values(), tables.bytes.values()
+    offsets = tables.offsets.values()
     if layout.size <= np.iinfo(np.int16).max:
         offsets = offsets.astype(np.int16)
     source = render(
@@ -86,12 +79,25 @@ def compile_graph(model: onnx.ModelProto, states: Mapping[str, str], lanes: int)
         kernels="\n\n".join(functions),
         statements="\n".join(INDENT + statement for statement in statements),
     )
-    starts = {node: buffer.start for node, buffer in layout.buffers.items()}
-    inputs, outputs = (
-        {name: range(starts[node], starts[node] + node.size) for name, node in ports.items()}
-        for ports in (graph.inputs, graph.outputs)
-    )
-    table_bytes = weights.nbytes + codes.nbytes + offsets.nbytes
     return Program(
-        source, weights, codes, lanes, layout.size, inputs, outputs, table_bytes, graph.products
+        source=source,
+        weights=weights,
+        bytes=codes,
+        lanes=lanes,
+        memory=layout.size,
+        inputs={name: layout.span(node) for name, node in graph.inputs.items()},
+        outputs={name: layout.span(node) for name, node in graph.outputs.items()},
+        table_bytes=weights.nbytes + codes.nbytes + offsets.nbytes,
+        products=graph.products,
     )
+
+
+def history_shifts(layout: Layout) -> list[str]:
+    """The C that makes every remembered result one hop older."""
+    statements = []
+    for buffer in layout.buffers.values():
+        if buffer.history and not buffer.in_place:
+            now, before = buffer.start, buffer.start + buffer.stride
+            size = buffer.history * buffer.stride
+            statements.append(f"memmove(m + {before}, m + {now}, {size} * sizeof *m);")
+    return statements

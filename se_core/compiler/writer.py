@@ -20,6 +20,7 @@ from se_core.compiler.vectors import Access, accesses
 Term = tuple[Value, ...]  # the operands of one round of a folded formula
 
 FEWEST_TERMS_IN_LOOP = 8
+MANY_TERMS = 16  # for each element of a kernel, in all its sums together
 MANY_PRODUCTS = 4000  # in a kernel; without vectors, fewer are not worth the flash for a tile
 
 
@@ -45,13 +46,15 @@ class KernelWriter:
     def largest_tile(self) -> int:
         """Long sums gain the most from a tile. Elsewhere it mainly adds code to be fetched."""
         sums = [x for x in self.kernel.values if x.formula and x.formula.adds_product]
-        terms = [len(value.operands) // 2 for value in sums if len(value.operands) > 3]
+        lengths = [len(x.operands) // 2 for x in sums]  # after its start, two operands to a term
+        lengths = [length for length in lengths if length > 1]
+        terms = sum(lengths)
         if self.lanes == 1:
-            is_heavy = sum(terms) >= 16 and sum(terms) * self.kernel.root.size >= MANY_PRODUCTS
+            is_heavy = terms >= MANY_TERMS and terms * self.kernel.root.size >= MANY_PRODUCTS
             return 4 if is_heavy else 1
-        if sum(terms) < 16:
+        if terms < MANY_TERMS:
             return 2
-        return 8 if len(terms) == 1 else 4  # several sums need the registers
+        return 8 if len(lengths) == 1 else 4  # several sums need the registers
 
     def function(self, name: str) -> str:
         kinds = np.array([*self.kinds.values()]).reshape(-1, len(self.destinations))
@@ -66,17 +69,18 @@ class KernelWriter:
 class LoopWriter:
     """Writes one loop nest."""
 
-    def __init__(self, kernel: KernelWriter, nest: Tensor) -> None:
-        self.kernel = kernel
+    def __init__(self, parent: KernelWriter, nest: Tensor) -> None:
+        """`nest` (*loop counts, tile) holds the numbers of the vectors to compute."""
+        self.parent = parent
         self.counts = nest.shape[:-1]
         self.tile = list(np.moveaxis(nest, -1, 0))  # for each place in the tile, its vectors
-        self.body = Body(kernel.tables, kernel.palette, "v")
+        self.body = Body(parent.tables, parent.palette, "v")
         self.results: dict[Value, list[str]] = {}
 
     def lines(self) -> list[str]:
-        results = self.evaluate(self.kernel.kernel.result)
+        results = self.evaluate(self.parent.kernel.result)
         for vectors, result in zip(self.tile, results, strict=True):
-            address = self.body.address(self.kernel.destinations[vectors])
+            address = self.body.address(self.parent.destinations[vectors])
             self.body.statements.append(f"store({address}, {result});")
 
         lines = self.body.lines()
@@ -88,22 +92,25 @@ class LoopWriter:
         """The names of `value` for each place in the tile."""
         if value not in self.results:
             if value.formula is None:
-                source, access = self.kernel.sources[value], self.access(value)
+                source, access = self.parent.sources[value], self.access(value)
                 self.results[value] = [self.body.load(source[v], access) for v in self.tile]
             else:
                 self.results[value] = self.apply_formula(value.formula, *value.operands)
         return self.results[value]
 
     def apply_formula(self, formula: Formula, first: Value, *rest: Value) -> list[str]:
-        results, width = self.evaluate(first), formula.arity - 1
-        if not width:
+        """Fold `formula` over its operands, for each place in the tile."""
+        results = self.evaluate(first)
+        if formula.arity == 1:
             return [self.body.name(formula.text.format(x)) for x in results]
+        width = formula.arity - 1
         terms = [rest[start : start + width] for start in range(0, len(rest), width)]
         if formula.adds_product:
             terms = [term for term in terms if self.access(term[0]) != Access.ZERO]
         for _, alike in groupby(terms, self.ways_of_loading):
             run = list(alike)
-            if len(run) >= FEWEST_TERMS_IN_LOOP and not any(x.formula for x in run[0]):
+            only_loads = all(x.formula is None for x in run[0])
+            if only_loads and len(run) >= FEWEST_TERMS_IN_LOOP:
                 results = self.fold_in_loop(formula, results, run)
                 continue
             for term in run:
@@ -113,11 +120,13 @@ class LoopWriter:
 
     def fold_in_loop(self, formula: Formula, starts: list[str], terms: list[Term]) -> list[str]:
         """Unrolled, long sums would be most of the code, and slow both to build and to fetch."""
-        outer, inner = self.body.statements, Body(self.kernel.tables, self.kernel.palette, "t")
-        totals = [f"sum{len(outer) + place}" for place in range(len(starts))]
+        outer = self.body.statements
+        inner = Body(self.parent.tables, self.parent.palette, "t")
+        totals = [f"sum{len(outer) + place}" for place in range(len(starts))]  # unique names
         outer += [f"vec {total} = {start};" for total, start in zip(totals, starts, strict=True)]
+        # For each operand of a term: its sources (vectors, terms, lanes), and how they are loaded.
         columns = [
-            (np.stack([self.kernel.sources[x] for x in column], 1), self.access(column[0]))
+            (np.stack([self.parent.sources[x] for x in column], 1), self.access(column[0]))
             for column in zip(*terms, strict=True)
         ]
         for total, vectors in zip(totals, self.tile, strict=True):
@@ -128,7 +137,7 @@ class LoopWriter:
 
     def access(self, value: Value) -> Access | None:
         """None for what is constant or computed."""
-        kinds = self.kernel.kinds.get(value)
+        kinds = self.parent.kinds.get(value)
         return None if kinds is None else Access(kinds[self.tile[0].flat[0]])
 
     def ways_of_loading(self, term: Term) -> list[object]:

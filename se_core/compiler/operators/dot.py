@@ -27,6 +27,8 @@ LONG_SUM = 16  # terms; from here on, pairing inputs and converting weights are 
 
 @dataclass(frozen=True)
 class Arithmetic:
+    """How a sum of products takes a further term, and how two such sums are joined."""
+
     add_product: Formula
     add: Formula
 
@@ -52,20 +54,21 @@ def dot(graph: Graph, x: Tensor, weights: Tensor, bias: Tensor | float = 0.0) ->
         x, weights = skip_zero_weights(x, weights, graph.lanes)
     products = int(np.count_nonzero(np.broadcast_arrays(x, weights)[0] != ZERO))
 
-    inputs = activation_codes(graph, x)
+    x_codes = activation_codes(graph, x)
     # A sparse matrix of simple fractions, such as a filter bank, fits bytes only by chance.
-    stored = weight_codes(weights) if inputs or is_dense else None
-    if inputs and stored and fits_32_bits(inputs, stored):
+    byte_weights = weight_codes(weights) if x_codes or is_dense else None
+    if x_codes and byte_weights and fits_32_bits(x_codes, byte_weights):
         graph.products.in_integers += products
-        total = integer_dot(graph, inputs, stored)
-        return graph.compute("{0} + v_float({1}) * {2}", bias, total, inputs.step * stored.step)
-    if stored:
+        total = integer_dot(graph, x_codes, byte_weights)
+        step = x_codes.step * byte_weights.step
+        return graph.compute("{0} + v_float({1}) * {2}", bias, total, step)
+    if byte_weights:
         graph.products.floats_by_bytes += products
     else:
         graph.products.in_floats += products
-    if stored and x.shape[-1] >= LONG_SUM:
-        total = sum_products(graph, FLOATS_BY_BYTES, x, stored.values)
-        return graph.compute(MULTIPLY_ADD, bias, total, stored.step)
+    if byte_weights and x.shape[-1] >= LONG_SUM:
+        total = sum_products(graph, FLOATS_BY_BYTES, x, byte_weights.values)
+        return graph.compute(MULTIPLY_ADD, bias, total, byte_weights.step)
     return sum_products(graph, FLOATS, x, as_operand(weights), bias)
 
 
@@ -77,14 +80,17 @@ def fits_32_bits(x: Codes, weights: Codes) -> bool:
 def integer_dot(graph: Graph, x: Codes, weights: Codes) -> Tensor:
     if x.largest > np.iinfo(np.int16).max:
         return sum_products(graph, INTEGERS, x.values, weights.values)
+    # Pairing the inputs pays only if several outputs use each pair.
     is_shared = x.values.size < np.broadcast(x.values, weights.values).size
     if graph.lanes == 1 or x.values.shape[-1] < LONG_SUM or not is_shared:
         return sum_products(graph, SHORTS, x.values, weights.values)
 
     # One vector instruction multiplies two pairs of 16-bit numbers in each lane.
+    # A term from the first half of the sum is paired with its like from the second.
     x_halves, weight_halves = cut(x.values, 2), cut(weights.values, 2)
     x_pairs = graph.compute("v_pair({0}, {1})", x_halves[..., 0, :], x_halves[..., 1, :])
-    weight_pairs = np.ascontiguousarray(weight_halves.mT).view(np.int16)[..., 0]
+    side_by_side = np.ascontiguousarray(weight_halves.mT)  # (..., terms / 2, 2) of bytes
+    weight_pairs = side_by_side.view(np.int16)[..., 0]
     return sum_products(graph, PAIRS, x_pairs, weight_pairs)
 
 
@@ -112,13 +118,19 @@ def cut(x: Tensor, pieces: int) -> Tensor:
 
 
 def skip_zero_weights(x: Tensor, weights: Tensor, lanes: int) -> tuple[Tensor, Tensor]:
-    """If most `weights` (outputs, terms) are zero, keep only what each vector of outputs needs."""
+    """If most `weights` are zero, keep only the terms that each vector of outputs needs.
+
+    (..., 1 or outputs, terms) and (outputs, terms) to (..., outputs, kept) and (outputs, kept).
+    """
     outputs, terms = weights.shape
-    in_vectors = pad_last_axis(weights.T != 0, lanes).reshape(terms, -1, lanes)
-    needed = in_vectors.any(-1).T.repeat(lanes, 0)[:outputs]
+    is_used = pad_last_axis(weights.T != 0, lanes).reshape(terms, -1, lanes)
+    needed_by_vector = is_used.any(-1).T  # (vectors of outputs, terms)
+    needed = needed_by_vector.repeat(lanes, 0)[:outputs]
     if needed.mean() > 0.5:
         return x, weights
-    order = np.argsort(~needed, axis=1, kind="stable")[:, : max(1, needed.sum(1).max())]
+    # Each output's needed terms move to the front. Where it has fewer than others, ZERO fills up.
+    kept = max(1, needed.sum(1).max())
+    order = np.argsort(~needed, axis=1, kind="stable")[:, :kept]
     x = np.where(needed, x, ID(ZERO))
     rows = np.arange(outputs)[:, None]
     return x[..., rows, order], weights[rows, order]

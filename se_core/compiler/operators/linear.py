@@ -14,6 +14,7 @@ WHOLE = slice(None)
 def matrix_product(graph: Graph, left: Tensor, right: Tensor, bias: Tensor | float = 0.0) -> Tensor:
     """(..., m, k) times (..., k, n)."""
     if not is_variable(left) and is_variable(right):
+        # `dot` wants the weights second, so compute the transpose.
         return matrix_product(graph, right.mT, left.mT, np.atleast_2d(bias).mT).mT
     weights = right.mT if right.ndim == 2 else right.mT[..., None, :, :]
     return dot(graph, left[..., None, :], weights, bias)
@@ -42,13 +43,17 @@ def convolve(call: Call, x: Tensor, weights: Tensor, strides: Tensor) -> Tensor:
     """Slide `weights` (out, in / groups, *kernel) over a padded `x` (batch, in, *positions)."""
     outputs, _, *kernel = weights.shape
     groups, dilations = call.attribute("group", 1), per_axis(call, "dilations", 1)
+    # (batch, in, *positions, *span of the kernel), which strides and dilations then thin out.
     windows = sliding_window_view(x, reach(call) + 1, axis=tuple(range(2, x.ndim)))
-    windows = windows[WHOLE, WHOLE, *(slice(None, None, n) for n in (*strides, *dilations))]
+    every_nth = [slice(None, None, n) for n in (*strides, *dilations)]
+    windows = windows[WHOLE, WHOLE, *every_nth]
     limits.READS.check(windows.size * outputs // groups)  # so far they are only a view of `x`
-    windows = np.moveaxis(windows, 1, 1 + len(kernel))  # (batch, *positions, in, *kernel)
-    windows = windows.reshape(*windows.shape[: 1 + len(kernel)], groups, -1)
+
+    channel_axis = 1 + len(kernel)
+    windows = np.moveaxis(windows, 1, channel_axis)  # (batch, *positions, in, *kernel)
+    windows = windows.reshape(*windows.shape[:channel_axis], groups, -1)
     if groups > 1:
-        windows = windows.repeat(outputs // groups, axis=-2)
+        windows = windows.repeat(outputs // groups, axis=-2)  # (batch, *positions, out, terms)
     result = dot(call.graph, windows, weights.reshape(outputs, -1), call.inputs.get(2, 0.0))
     return np.moveaxis(result, -1, 1)
 
@@ -87,6 +92,7 @@ def conv_transpose(call: Call) -> Tensor:
     spread[WHOLE, WHOLE, *map(slice, margin, margin + span, strides)] = x
     cropped = spread[WHOLE, WHOLE, *map(slice, before, size - after)]
 
+    # (in, out / groups, *kernel) to a convolution's (out, in / groups, *kernel).
     inputs, outputs_per_group, *kernel = weights.shape
     groups = call.attribute("group", 1)
     weights = weights.reshape(groups, inputs // groups, outputs_per_group, *kernel).swapaxes(1, 2)

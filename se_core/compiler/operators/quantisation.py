@@ -15,21 +15,30 @@ INTEGER_TYPES = (np.uint8, np.int8, np.uint16, np.int16)
 GRID_TOLERANCE = 3e-7  # relative; a few roundings of float32
 
 # Our integers have the zero point taken off, so that padding is zero for them too.
+# The operands are the value, 1 / step, and the lowest and highest value that do not saturate.
 TO_INTEGER = Formula("v_integer(v_min(v_max({0}, {2}), {3}) * {1})")
 ADD_ZERO_POINT = Formula("v_float({0}) + {1}")
 TIMES_STEP = Formula("v_float({0}) * {1}")
 
 
-def scale_and_zero_point(call: Call) -> list[Tensor]:
+def scale_and_zero_point(call: Call) -> tuple[Tensor, Tensor]:
     """Shaped to broadcast against the input."""
     call.require_default("block_size", 0)
     call.require_default("output_dtype", 0)
-    parameters = [call.constant(1), call.constant(2) if 2 in call.inputs else np.zeros(1, np.uint8)]
-    if parameters[1].dtype not in INTEGER_TYPES:
-        raise UnsupportedForm(f"the type {parameters[1].dtype}")
-    rank = call.inputs[0].ndim
-    along_axis = [-1 if axis == call.attribute("axis", 1) % rank else 1 for axis in range(rank)]
-    return [x.reshape(along_axis if x.size > 1 else []) for x in parameters]
+    step = call.constant(1)
+    zero_point = call.constant(2) if 2 in call.inputs else np.zeros(1, np.uint8)
+    if zero_point.dtype not in INTEGER_TYPES:
+        raise UnsupportedForm(f"the type {zero_point.dtype}")
+    return along_axis(call, step), along_axis(call, zero_point)
+
+
+def along_axis(call: Call, parameter: Tensor) -> Tensor:
+    """One number for the whole input, or one for each index along the node's `axis`."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    shape = [1] * call.inputs[0].ndim
+    shape[call.attribute("axis", 1) % len(shape)] = -1
+    return parameter.reshape(shape)
 
 
 def quantise(call: Call) -> Tensor:
@@ -37,15 +46,18 @@ def quantise(call: Call) -> Tensor:
     if not (step > 0).all():
         raise UnsupportedForm("a scale that is not positive")
     limits = np.iinfo(zero_point.dtype)
-    low, high = ((limit - zero_point.astype(int)) * step for limit in (limits.min, limits.max))
+    low = (limits.min - zero_point.astype(int)) * step
+    high = (limits.max - zero_point.astype(int)) * step
     integers = call.graph.compute(TO_INTEGER, call.inputs[0], 1 / step.astype(float), low, high)
     return call.graph.compute(ADD_ZERO_POINT, integers, zero_point)
 
 
 def dequantise(call: Call) -> Tensor:
-    graph, (step, zero_point) = call.graph, scale_and_zero_point(call)
-    match graph.operands_of(call.inputs[0], ADD_ZERO_POINT):
-        case [integers, added] if (added == zero_point).all():
+    graph = call.graph
+    step, zero_point = scale_and_zero_point(call)
+    if quantised := graph.operands_of(call.inputs[0], ADD_ZERO_POINT):
+        integers, added = quantised
+        if (added == zero_point).all():  # what was just added would be taken off again
             return graph.compute(TIMES_STEP, integers, step)
     return graph.compute("({0} - {2}) * {1}", call.inputs[0], step, zero_point)
 
@@ -72,7 +84,8 @@ def activation_codes(graph: Graph, x: Tensor) -> Codes | None:
     _, inverse_step, low, high = quantised
     values = x.copy()
     values[is_real] = integers
-    return Codes(values, steps[0], round(float((np.maximum(-low, high) * inverse_step).max())))
+    largest = (np.maximum(-low, high) * inverse_step).max()
+    return Codes(values, steps[0], round(float(largest)))
 
 
 def weight_codes(weights: Tensor) -> Codes | None:
@@ -93,12 +106,14 @@ def weight_codes(weights: Tensor) -> Codes | None:
 
 
 def byte_step(row: Tensor) -> float | None:
-    """Try each byte as the code of the largest weight, and the usual one first."""
+    """The step of which all of `row` are multiples that fit a signed byte, if there is one."""
     peak = float(np.abs(row).max()) or 1.0
+    # The largest weight usually has the code 127. Only if not is every other code tried.
     for peak_codes in (np.array([127]), np.arange(128, 0, -1)):
-        codes = np.outer(peak_codes, row / peak)
+        codes = np.outer(peak_codes, row / peak)  # (candidates, terms)
         whole = codes.round()
-        fits = ((abs(codes - whole) <= GRID_TOLERANCE * abs(whole)) & (whole <= 127)).all(axis=1)
+        is_whole = abs(codes - whole) <= GRID_TOLERANCE * abs(whole)
+        fits = (is_whole & (whole <= 127)).all(axis=1)
         if fits.any():
             return peak / int(peak_codes[fits][0])
     return None

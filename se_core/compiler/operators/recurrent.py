@@ -35,7 +35,7 @@ class Layer:
         if BIASES in call.inputs:
             biases = call.constant(BIASES)
         biases = biases.reshape(self.directions, 2, gates, self.units).transpose(1, 2, 0, 3)
-        self.input_biases, self.hidden_biases = biases.reshape(2, gates, -1)
+        self.input_biases, self.hidden_biases = biases.reshape(2, gates, -1)  # (gates, hidden)
         self.hidden_weights = self.block_diagonal(call.constant(HIDDEN_WEIGHTS))
 
     def block_diagonal(self, weights: Tensor) -> Tensor:
@@ -47,7 +47,8 @@ class Layer:
     def from_inputs(self, biases: Tensor) -> Tensor:
         """Each gate's share from the input, for all steps: (steps, gates, batch, hidden)."""
         sequence = self.graph.variable(self.call.inputs[SEQUENCE])
-        x = np.concatenate([sequence[::step] for step in self.time_steps], axis=-1)[..., None, :]
+        both_ways = np.concatenate([sequence[::step] for step in self.time_steps], axis=-1)
+        x = both_ways[..., None, :]  # (steps, batch, 1, directions * inputs)
         weights = self.block_diagonal(self.call.constant(INPUT_WEIGHTS))
         shares = [dot(self.graph, x, weights[gate], biases[gate]) for gate in range(self.gates)]
         return np.stack(shares, axis=1)

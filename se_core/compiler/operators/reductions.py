@@ -21,6 +21,7 @@ def reduce_last_axis(graph: Graph, formula: Formula, x: Tensor) -> Tensor:
     while (length := x.shape[-1]) > MOST_TERMS:
         partials = PARTIAL_RESULTS * max(1, length // (PARTIAL_RESULTS * MOST_TERMS))
         rows = length // partials
+        # Rows of `partials` elements are folded into one. The leftover waits for the next round.
         *terms, leftover = np.split(x, partials * np.arange(1, rows + 1), axis=-1)
         x = np.concatenate([graph.compute(formula, *terms), leftover], axis=-1)
     return graph.compute(formula, *np.moveaxis(x, -1, 0))

@@ -4,7 +4,7 @@ import logging
 import secrets
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 import lightning
 from lightning.pytorch.loggers import CSVLogger, Logger
@@ -40,7 +40,7 @@ class Journal(lightning.Callback):
     def __init__(self, schedule: Schedule) -> None:
         self.schedule = schedule
         self.rows: list[tuple[int, dict[str, float]]] = []
-        self.losses: list[float] = []
+        self.losses: list[SupportsFloat] = []  # read only for a row, as that waits for a GPU
         self.bar = Progress(
             TextColumn("Training"),
             BarColumn(),
@@ -53,7 +53,7 @@ class Journal(lightning.Callback):
         self._line_at = 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows, "losses": self.losses}
+        return {"rows": self.rows, "losses": [float(loss) for loss in self.losses]}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)
@@ -69,16 +69,18 @@ class Journal(lightning.Callback):
             self.bar.start()
 
     def on_train_batch_end(self, trainer: lightning.Trainer, _: Any, output: Any, *__: Any) -> None:
-        self.losses.append(output["loss"].item())
+        self.losses.append(output["loss"])
         schedule = self.schedule
         if len(self.losses) < LOG_STEPS and schedule.progress < 1:
             return
-        loss = sum(self.losses) / len(self.losses)
+        loss = sum(map(float, self.losses)) / len(self.losses)
         self.losses = []
         self._record(trainer, {"train/loss": loss, "train/rate": schedule.rate})
 
         left = timedelta(seconds=round(schedule.seconds * (1 / schedule.progress - 1)))
         status = f"step {trainer.global_step}, loss {loss:.3f}, {left} left"
+        if speed := schedule.speed(trainer.world_size):
+            status += f", {speed:,.0f} x real time"
         self.bar.update(self.task, completed=schedule.progress, description=status)
         line_is_due = schedule.seconds - self._line_at >= LINE_SECONDS
         if line_is_due and trainer.is_global_zero and not self.bar.console.is_terminal:
@@ -93,8 +95,10 @@ class Journal(lightning.Callback):
             line = f"Validation at step {trainer.global_step}:  {text}"
             self.bar.console.print(line, soft_wrap=True, highlight=False)
 
-    def on_train_end(self, *_: Any) -> None:
+    def on_train_end(self, trainer: lightning.Trainer, _: Any) -> None:
         self._close()
+        if trainer.is_global_zero and (speed := self.schedule.speed(trainer.world_size)):
+            log.info("Trained at %s times real time.", f"{speed:,.0f}")
 
     def on_exception(self, *_: Any) -> None:
         self._close()

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from se_core.config import TrainConfig
 from se_core.data.effects import decibels, rms
-from se_core.errors import UserError
 from se_core.layers import Spectrum, State
 from se_core.model_file import RATE
 from se_core.models import Estimate, Model
 from se_core.scoring.metrics import measure
+from se_core.training.divergence import Vitals
 from se_core.training.losses import Comparison, Signal
 from se_core.training.optimisers import make_optimiser
 
@@ -37,6 +37,7 @@ class Supervised(lightning.LightningModule):
         self._clip_scores: list[dict[str, float | None]] = []
         self._train_estimate, self._train_judge = _estimate, _judge
         self._is_unchecked = False
+        self._vitals: Vitals | None = None  # of the latest step, until they are checked
 
     def compile_training(self, **options: Any) -> None:
         """Put the model and the loss through torch.compile, with these options.
@@ -118,37 +119,30 @@ class Supervised(lightning.LightningModule):
             torch.compiler.cudagraph_mark_step_begin()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        self.check_last_step()
         clean, noisy = batch
         comparison = self.compare(clean, noisy)
         loss = self.objective(comparison, noisy)
-        if not loss.isfinite():
-            if not all(signal.isfinite().all() for signal in batch):
-                raise self._diverged("the batch holds NaN or infinite samples")
-            if not comparison.estimate.samples.isfinite().all():
-                raise self._diverged(
-                    "the model's output is NaN or infinite, though its input is not"
-                )
-            raise self._diverged(f"the loss is {loss.item()}, though the model's output is finite")
+        self._vitals = Vitals(self.global_step, batch, comparison.estimate.samples, loss)
         return loss
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
-        gradients = [value.grad for value in self.parameters() if value.grad is not None]
-        norm = nn.utils.get_total_norm(gradients, foreach=True)
-        if not norm.isfinite():
-            for name, value in self.named_parameters():
-                if value.grad is not None and not value.grad.isfinite().all():
-                    raise self._diverged(f"the gradient of {name} is NaN or infinite")
-            raise self._diverged("the gradients overflow")
-        nn.utils.clip_grads_with_norm_(
-            self.parameters(), self.config.optimiser.clip_norm, norm, True
-        )
+        assert self._vitals is not None
+        gradients = {name: x.grad for name, x in self.named_parameters() if x.grad is not None}
+        norm = self._vitals.measure_gradients(gradients)
+        nn.utils.clip_grads_with_norm_(self.parameters(), self.config.optimiser.clip_norm, norm)
 
-    def _diverged(self, cause: str) -> UserError:
-        return UserError(
-            f"Training stopped at step {self.global_step}: {cause}. The checkpoints are from "
-            "before that. Check the model and the loss, or lower this stage's rate: "
-            "train.optimiser.rate, server.optimiser.rate, distill.rate or quantize.rate."
-        )
+    def check_last_step(self) -> None:
+        """Stop if it diverged. This comes before any use of the weights that it made."""
+        if self._vitals:
+            self._vitals.check()
+        self._vitals = None
+
+    def on_validation_start(self) -> None:
+        self.check_last_step()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.check_last_step()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         clean, noisy = batch

@@ -1,7 +1,9 @@
 """How far a run has come, in steps or in time, and what follows from that."""
 
 import signal
+import statistics
 import time
+from collections import deque
 from typing import Any
 
 import lightning
@@ -11,6 +13,7 @@ from se_core.config import TrainConfig, parse_duration
 from se_core.training.optimisers import learning_rate
 
 START_UP_STEPS = 2  # they load the data and compile kernels, so their time does not count
+TIMED_STEPS = 200
 
 
 class Schedule(lightning.Callback):
@@ -30,6 +33,7 @@ class Schedule(lightning.Callback):
         self._was_signalled = False
         self._last_tick = 0.0
         self._steps_made = 0  # by this process
+        self._step_seconds: deque[float] = deque(maxlen=TIMED_STEPS)
 
     def state_dict(self) -> dict[str, Any]:
         return {"seconds": self.seconds, "progress": self.progress, "validations": self.validations}
@@ -55,11 +59,15 @@ class Schedule(lightning.Callback):
         now = time.monotonic()
         self._steps_made += 1
         passed = now - self._last_tick if self._steps_made > START_UP_STEPS else 0.0
-        own = torch.tensor([passed, self._was_signalled], device=module.device)
+        signalled = float(self._was_signalled)
         self._last_tick = now
         # All ranks must agree on the time and on a signal, or they would stop at different steps.
-        passed, signalled = trainer.strategy.reduce(own, reduce_op="mean").tolist()
+        if trainer.world_size > 1:  # alone, this would only wait for the GPU
+            own = torch.tensor([passed, signalled], device=module.device)
+            passed, signalled = trainer.strategy.reduce(own, reduce_op="mean").tolist()
         self.seconds += passed
+        if passed:
+            self._step_seconds.append(passed)
         self.is_interrupted = signalled > 0
 
         by_steps = trainer.global_step / self.config.steps if self.config.steps else 0
@@ -69,6 +77,13 @@ class Schedule(lightning.Callback):
         due = int(self.progress * self.config.validations) > self.validations
         # Lightning validates every so many steps. This makes it now or not at all.
         trainer.limit_val_batches = 1.0 if due else 0
+
+    def speed(self, ranks: int) -> float | None:
+        """Seconds of audio a second, by the median of the latest steps."""
+        if not self._step_seconds:
+            return None
+        audio = ranks * self.config.batch * self.config.clip_seconds
+        return audio / statistics.median(self._step_seconds)
 
     def on_validation_end(self, *_: Any) -> None:
         self.validations = int(self.progress * self.config.validations)

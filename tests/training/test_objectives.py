@@ -1,6 +1,7 @@
 """Losses, optimisers and the learning rate."""
 
 import copy
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from se_core.training.distillation import Distillation
 from se_core.training.losses import Comparison, HybridLoss, Signal
 from se_core.training.module import Supervised
 from se_core.training.optimisers import learning_rate, make_optimiser
+from se_core.training.perceptual import PerceptualLoss
 from tests.corpus import RECIPE
 from tests.randomised import randomised
 
@@ -100,14 +102,37 @@ def test_distillation_blends_the_clean_target_and_the_teachers():
     torch.testing.assert_close(module.training_step((clean, noisy), 0), expected)
 
 
-def test_a_non_finite_loss_names_its_cause():
+@pytest.mark.parametrize("occasion", ["step", "validation", "checkpoint"])
+def test_a_non_finite_loss_is_named_before_the_weights_are_used(occasion):
     module = Supervised(CoFiLite(fusion_width=2), HybridLoss(), TrainConfig())
     clean, noisy = 0.1 * torch.randn(2, 2, 1, 2000)
+    go_on = {
+        "step": lambda: module.training_step((clean, noisy), 1),
+        "validation": module.on_validation_start,
+        "checkpoint": lambda: module.on_save_checkpoint({}),
+    }[occasion]
+    module.training_step((clean * torch.nan, noisy), 0)
     with pytest.raises(UserError, match="the batch holds NaN"):
-        module.training_step((clean * torch.nan, noisy), 0)
+        go_on()
+
+    module = Supervised(module.model, HybridLoss(), TrainConfig())
     module.model.fusion.restore.bias.data[0] = torch.nan
+    module.training_step((clean, noisy), 0)
     with pytest.raises(UserError, match="the model's output is NaN"):
-        module.training_step((clean, noisy), 0)
+        module.check_last_step()
+
+
+def test_a_step_is_queued_without_waiting_for_any_value(monkeypatch):
+    """Meta tensors have no values, so reading one raises where a GPU would make the host wait."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # refuses that device
+    module = Supervised(CoFiLite(fusion_width=2), PerceptualLoss(), TrainConfig()).to("meta")
+    optimiser = module.configure_optimizers()
+    module.training_step(torch.empty(2, 2, 1, 300, device="meta").unbind(), 0).backward()
+    module.configure_gradient_clipping()
+    optimiser.step()
+    assert len(optimiser.state) == len(list(module.parameters()))
+    with pytest.raises(NotImplementedError, match="meta tensor"):
+        module.check_last_step()
 
 
 @pytest.mark.parametrize("is_faulty", [False, True])

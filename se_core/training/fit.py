@@ -83,10 +83,17 @@ def _tune(module: Supervised, device: torch.device) -> None:
     """Choose the kernels that are fastest on this device."""
     if device.type == "cpu":
         fuse(module)
-    elif device.type == "cuda" and find_spec("triton"):
+    elif _runs_triton(device):
         from se_core.training.gpu import ON_GPU
 
         fuse(module, ON_GPU)
         torch.set_float32_matmul_precision("high")
         if module.config.compile:
             module.compile_training(mode="reduce-overhead")  # which replays CUDA graphs
+
+
+def _runs_triton(device: torch.device) -> bool:
+    """Our kernels are built for NVIDIA's compute capability 8 and up: Ampere or later."""
+    if device.type != "cuda" or torch.version.hip or find_spec("triton") is None:
+        return False
+    return torch.cuda.get_device_capability(device)[0] >= 8

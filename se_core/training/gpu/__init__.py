@@ -5,7 +5,7 @@ Import this only where there is one: it needs Triton, which comes with PyTorch's
 
 from torch import nn
 
-from se_core.layers import GRU, LSTM, GroupedGRU, GroupedLSTM
+from se_core.layers import GRU, LSTM, GroupedGRU, GroupedLSTM, PointwiseConv
 from se_core.layers.quantised import QuantisedGRU, QuantisedLSTM
 from se_core.training.gpu import convolution, recurrent, smoothing
 
@@ -18,6 +18,7 @@ ON_GPU: dict[type[nn.Module], type[nn.Module]] = {
     QuantisedLSTM: recurrent.GpuQuantisedLSTM,
     GroupedGRU: recurrent.GpuGrouped,
     GroupedLSTM: recurrent.GpuGrouped,
+    PointwiseConv: convolution.GpuPointwiseConv,
     nn.Conv1d: convolution.GpuConv1d,
     nn.Conv2d: convolution.GpuConv2d,
     nn.ConvTranspose2d: convolution.GpuConvTranspose2d,

@@ -12,17 +12,41 @@ from se_core.layers import GRU, LSTM, State
 from se_core.layers.quantised import QuantisedGRU, QuantisedLSTM, QuantisedRecurrence
 from se_core.layers.quantisers import UnitQuantiser
 from se_core.layers.recurrent import Grouped
-from se_core.training.gpu import kernels
+from se_core.training.gpu import recurrence_kernels as kernels
 
-WIDEST = 64  # the weights of a wider layer do not fit on the chip
+WIDEST = 64  # the weights of a wider layer fit on no chip
+
+
+def _padded(size: int) -> int:
+    return max(int(triton.next_power_of_2(size)), 16)
+
+
+def shared_bytes(gates: int, size: int) -> int:
+    """The most shared memory that Triton gives the backward kernel, as read from its builds.
+
+    That holds the weights twice, and a few frames that are on their way in.
+    """
+    width = _padded(size)
+    return gates * width * (8 * width + 304)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _fits(gates: int, size: int) -> bool:
+    """An H100 has 227 KB of shared memory for a program, an A100 163 KB and a GeForce 99 KB."""
+    if size > WIDEST:
+        return False
+    if not torch.cuda.is_available():  # Triton's interpreter has no such limit
+        return True
+    gpu: Any = torch.cuda.get_device_properties()
+    return bool(shared_bytes(gates, size) <= gpu.shared_memory_per_block_optin)
 
 
 def _launch(kernel: Any, step: float, *tensors: Tensor) -> None:
-    """kernels.py has the tensors' shapes."""
+    """recurrence_kernels.py has the tensors' shapes."""
     direct, weight, *_ = tensors
-    groups, sequences, frames, sums = direct.shape
+    groups, frames, sequences, sums = direct.shape
     size = weight.shape[-1]
-    width = max(triton.next_power_of_2(size), 16)
+    width = _padded(size)
     grid = triton.cdiv(sequences, kernels.ROWS.value), groups
     constants = {"GATES": sums // size, "SIZE": size, "WIDTH": width, "STEP": step}
     contiguous = [tensor.contiguous() for tensor in tensors]
@@ -76,7 +100,8 @@ _recurrence.register_autograd(_gradients, setup_context=_remember)
 
 def _applies(layer: Any, state: State) -> bool:
     """Training starts every clip from silence. The kernels cannot go on from a state."""
-    return layer.cell.hidden_size <= WIDEST and layer not in state.memories
+    gates = 4 if isinstance(layer.cell, nn.LSTM) else 3
+    return _fits(gates, layer.cell.hidden_size) and layer not in state.memories
 
 
 def _run(layers: Sequence[Any], inputs: Sequence[Tensor], state: State) -> list[Tensor]:
@@ -89,7 +114,7 @@ def _run(layers: Sequence[Any], inputs: Sequence[Tensor], state: State) -> list[
         else:
             values = tuple(layer.cell.parameters())
         input_weight, hidden_weight, input_bias, hidden_bias = values
-        directs.append(F.linear(x, input_weight, input_bias))
+        directs.append(F.linear(x.transpose(0, 1).contiguous(), input_weight, input_bias))
         weights.append(hidden_weight)
         biases.append(hidden_bias)
 
@@ -98,15 +123,21 @@ def _run(layers: Sequence[Any], inputs: Sequence[Tensor], state: State) -> list[
     outputs, cells = _recurrence(direct, weight, bias, step)
     for group, layer in enumerate(layers):
         parts = [outputs, cells] if isinstance(layer.cell, nn.LSTM) else [outputs]
-        state.write(layer, torch.stack([part[group, :, -1].float() for part in parts]))
-    return list(outputs)
+        state.write(layer, torch.stack([part[group, -1].float() for part in parts]))
+    return list(outputs.transpose(1, 2))
 
 
 class _OnKernel(nn.Module):
     def forward(self, x: Tensor, state: State) -> Tensor:
-        y: Tensor = (
-            _run([self], [x], state)[0] if _applies(self, state) else super().forward(x, state)
-        )
+        if _applies(self, state):
+            return _run([self], [x], state)[0]
+        y: Tensor = self._stock(x, state)
+        return y
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _stock(self, x: Tensor, state: State) -> Tensor:
+        """Compiled, the layer would be written out for every frame."""
+        y: Tensor = super().forward(x, state)
         return y
 
 

@@ -4,7 +4,7 @@ import torch
 import triton
 from torch import Tensor
 
-from se_core.training.gpu import kernels
+from se_core.training.gpu import recurrence_kernels as kernels
 
 BLOCK = 128
 

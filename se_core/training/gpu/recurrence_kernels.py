@@ -2,11 +2,11 @@
 
 For a GRU or an LSTM, a program takes `ROWS` sequences of one group, from silence, and keeps their
 state and the group's weights on the chip.
-Tensors are contiguous, with these shapes:
+Tensors are contiguous. Frames come before sequences, so that a step reads one stretch of memory:
 
-    direct            (groups, sequences, frames, gates * size), the input's part of every sum
+    direct            (groups, frames, sequences, gates * size), the input's part of every sum
     weight, bias      (groups, gates * size, size) and (groups, gates * size), the recurrent part
-    outputs, cells    (groups, sequences, frames, size)
+    outputs, cells    (groups, frames, sequences, size)
 
 Going backwards, the gates are computed again, which costs less than storing them.
 """
@@ -28,12 +28,12 @@ def _load(pointers, mask):
 
 
 @triton.jit
-def _place(sequences, SIZE: tl.constexpr, WIDTH: tl.constexpr):
-    """This program's sequences (ROWS, 1) and units (1, WIDTH), and which of those exist."""
+def _place(sequences, frames, SIZE: tl.constexpr, WIDTH: tl.constexpr):
+    """This program's first frames (ROWS, 1) and units (1, WIDTH), and which of those exist."""
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
     unit = tl.arange(0, WIDTH)[None, :]
-    sequence = (tl.program_id(1) * sequences + row).to(tl.int64)
-    return sequence, unit, (row < sequences) & (unit < SIZE)
+    first = tl.program_id(1).to(tl.int64) * frames * sequences + row
+    return first, unit, (row < sequences) & (unit < SIZE)
 
 
 @triton.jit
@@ -107,12 +107,12 @@ def forward(
     STEP: tl.constexpr,
 ):
     """Fill in `outputs`, and with four gates `cells`. WIDTH is SIZE padded to a power of two."""
-    sequence, unit, mask = _place(sequences, SIZE, WIDTH)
+    first, unit, mask = _place(sequences, frames, SIZE, WIDTH)
     gates = _gates(weight, bias, GATES, SIZE, WIDTH)
     output = tl.zeros((ROWS, WIDTH), tl.float32)
     cell = tl.zeros((ROWS, WIDTH), tl.float32)
     for t in tl.range(frames, num_stages=3):
-        frame = sequence * frames + t
+        frame = first + t * sequences
         sums = direct + frame * GATES * SIZE + unit
         seen = _as_seen(output, gates[0][0], STEP)
         if GATES == 3:
@@ -145,15 +145,16 @@ def backward(
     STEP: tl.constexpr,
 ):
     """Fill in the gradients of both parts of the sums, and what the recurrent products saw."""
-    sequence, unit, mask = _place(sequences, SIZE, WIDTH)
+    first, unit, mask = _place(sequences, frames, SIZE, WIDTH)
     gates = _gates(weight, bias, GATES, SIZE, WIDTH)
     grad = tl.zeros((ROWS, WIDTH), tl.float32)
     cell_grad = tl.zeros((ROWS, WIDTH), tl.float32)
     for countdown in tl.range(frames, num_stages=3):
         t = frames - 1 - countdown
-        at = (sequence * frames + t) * SIZE + unit
-        at_sums = (sequence * frames + t) * GATES * SIZE + unit
-        before = _load(outputs + at - SIZE, mask & (t > 0))
+        frame = first + t * sequences
+        at, at_sums = frame * SIZE + unit, frame * GATES * SIZE + unit
+        at_before = at - sequences * SIZE
+        before = _load(outputs + at_before, mask & (t > 0))
         seen = _as_seen(before, gates[0][0], STEP)
         tl.store(all_seen + at, seen, mask)
         grad += _load(outputs_grad + at, mask)
@@ -170,7 +171,7 @@ def backward(
             grad *= update
         else:
             admit, keep, candidate, show = _lstm_gates(direct + at_sums, seen, gates, mask, SIZE)
-            cell_before = _load(cells + at - SIZE, mask & (t > 0))
+            cell_before = _load(cells + at_before, mask & (t > 0))
             squashed = _tanh(keep * cell_before + admit * candidate)
             cell_grad += grad * show * (1 - squashed * squashed)
             of_direct = (

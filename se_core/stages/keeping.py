@@ -11,13 +11,22 @@ from se_core.files import write_json
 from se_core.stages.records import files_below
 
 LABEL = ".fingerprint.json"
+TRAINED = ".trained"
 
 log = logging.getLogger(__name__)
 
 
+def mark_as_trained(folder: Path) -> None:
+    """Its weights are then kept even if the checkpoint and the logs are deleted to save room."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / TRAINED).touch()
+
+
 def set_aside(folder: Path) -> None:
-    """Weights without a checkpoint or a log were only passed through, and need no keeping."""
-    if not any(file.suffix in (".ckpt", ".csv") for file in files_below(folder)):
+    """Weights that were only passed through, or rounded, need no keeping."""
+    suffixes = {file.suffix for file in files_below(folder)}
+    has_trained_weights = ".safetensors" in suffixes and (folder / TRAINED).exists()
+    if not (has_trained_weights or suffixes & {".ckpt", ".csv"}):
         return
     names = (folder.with_name(f"{folder.name}.{number}") for number in itertools.count(1))
     kept = folder.rename(next(name for name in names if not name.exists()))

@@ -12,6 +12,7 @@ from se_core.export.preflight import check_quantises, warn_if_not_compilable
 from se_core.models import Model
 from se_core.models.weights import load_model, load_weights, save_weights
 from se_core.plugins import build
+from se_core.stages.keeping import mark_as_trained
 from se_core.training.distillation import Distillation
 from se_core.training.fit import fit
 from se_core.training.module import Supervised
@@ -43,6 +44,7 @@ def learn(
     `teacher` describes frozen weights inside the model, for the record.
     """
     module = Supervised(model, _loss(train), train)
+    mark_as_trained(folder)
     fit(module, _data(train, config, folder), config, folder, about, teacher)
 
 
@@ -58,6 +60,7 @@ def learn_from_teacher(
     train = settings.applied_to(config.train)
     teacher, about_teacher = load_model(teacher_weights)
     module = Distillation(model, _loss(train), train, teacher, settings.teacher_share)
+    mark_as_trained(folder)
     fit(module, _data(train, config, folder), config, folder, about, about_teacher)
 
 

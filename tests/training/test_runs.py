@@ -1,4 +1,5 @@
 import random
+import shutil
 
 import pytest
 import torch
@@ -96,6 +97,15 @@ def test_fine_tuning_starts_from_the_weights_and_never_ends_worse(settings, undi
     )
     torch.testing.assert_close(best, start, rtol=0, atol=0)
     assert about["started_from"] == earlier
+
+
+def test_weights_outlive_their_checkpoint_and_logs(settings, undisturbed, tmp_path):
+    exp = shutil.copytree(undisturbed, tmp_path / "exp")
+    (exp / "train/last.ckpt").unlink()
+    shutil.rmtree(exp / "train/logs")
+    run_stage(2, exp, [*settings, "train.steps=1"])
+    earlier = undisturbed / "train/best.safetensors"
+    assert (exp / "train.1/best.safetensors").read_bytes() == earlier.read_bytes()
 
 
 def test_wandb_logs_offline_beside_the_csv(settings, tmp_path):

@@ -14,7 +14,7 @@ from se_core.data.batches import Batches, Pools
 from se_core.data.mixing import mix
 from se_core.data.pair_folders import Pair, without_clipping, write_pair_folders
 from se_core.data.pieces import FULL_SCALE, Piece
-from se_core.data.scenes.fixed import HeldOutScenes
+from se_core.data.scenes.fixed import CLIPS_IN_WINDOW, POOL_HOURS, HeldOutScenes
 from se_core.data.sharding import Receipt, unless_done
 from se_core.data.shards import Index, Shard, Store
 from se_core.data.splits import SPLITS
@@ -43,7 +43,7 @@ def _drawing(split: str, seconds: float, seed: int, window: int) -> TrainConfig:
         clip_seconds=seconds,
         seed=len(SPLITS) * seed + SPLITS.index(split),
         balance=0 if split == "train" else 1,  # scores weigh all speakers and noises alike
-        pool_hours=0.5,
+        pool_hours=POOL_HOURS,
         window_steps=window,
     )
 
@@ -86,7 +86,7 @@ def held_out_pairs(store: Store, index: Index, split: str, config: DataConfig) -
         stacked = (np.divide(piece.samples, FULL_SCALE, dtype=np.float32) for piece in pieces)
         pairs = ((both[:, 0], both[:, 1]) for both in stacked)
         return itertools.islice(pairs, count if split == "valid" else None)
-    drawing = _drawing(split, config.test_seconds, config.seed, window=10)
+    drawing = _drawing(split, config.test_seconds, config.seed, CLIPS_IN_WINDOW)
     return mixtures(store, index, split, drawing, config.test_mixing, range(count))
 
 

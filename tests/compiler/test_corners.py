@@ -56,7 +56,7 @@ def test_quantised_integers_may_be_moved_clipped_and_cast():
 def test_a_deep_chain_whose_every_link_is_also_used_at_its_end():
     b = Builder(0)
     links = [b.input([1])]
-    for _ in range(400):
+    for _ in range(520):
         links.append(b.node("Neg", links[-1]))
     b.output(b.node("Max", *reversed(links)))
     assert_matches_onnx_runtime(b, lanes=1)

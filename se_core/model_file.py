@@ -16,7 +16,8 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from types import GenericAlias
+from typing import Any, Self, get_args, get_origin, get_type_hints
 
 from se_core.errors import UserError, check_version
 
@@ -60,7 +61,7 @@ class ModelInfo:
     outputs: list[str]
     references: list[int]  # for each output, the input channel that it is aligned with
     parameters: int
-    macs_per_hop: int
+    macs_per_hop: int | float  # a layer may book a fraction
     ports: list[Port] = field(default_factory=list)
     provenance: dict[str, Any] = field(default_factory=dict)
 
@@ -92,8 +93,21 @@ class ModelInfo:
             fields = json.loads(metadata[METADATA_KEY])
             check_version(source, fields.pop("format_version"), FORMAT_VERSION)
             ports = [Port(**port) for port in fields.pop("ports")]
-            return cls(**fields, ports=ports)
+            info = cls(**fields, ports=ports)
+            for record in (info, *ports):
+                _check_types(record)
+            return info
         except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
             raise UserError(
                 f"{source} has a damaged description ({error}). Export the model again."
             ) from error
+
+
+def _check_types(record: ModelInfo | Port) -> None:
+    for name, kind in get_type_hints(type(record)).items():
+        value = getattr(record, name)
+        fits = isinstance(value, get_origin(kind) if isinstance(kind, GenericAlias) else kind)
+        if fits and isinstance(value, list):
+            fits = all(isinstance(item, get_args(kind)) for item in value)
+        if not fits:
+            raise TypeError(f"{name} is {value!r:.40}")

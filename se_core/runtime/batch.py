@@ -113,11 +113,13 @@ class Batch:
     ) -> None:
         self._enhancer, self._overwrite, self._on_progress = enhancer, overwrite, on_progress
         self._cancelled = Event()
+        self._has_spare_thread = False
 
     def run(self, jobs: list[Job], threads: int) -> Generator[Outcome, None, None]:
         """Yield each job's outcome, in order. Closing the iterator stops the work."""
         _keep_freed_memory()
         if len(jobs) == 1:  # a thread that waits on a pipe could not be interrupted
+            self._has_spare_thread = threads > 1
             yield self._attempt(jobs[0])
             return
         pool = ThreadPoolExecutor(threads)
@@ -157,6 +159,8 @@ class Batch:
             source = _open_input(job, stack)
             channels = output_channels(self._enhancer.info, source.channels, source.name)
             writer = _open_output(job, source, channels, stack)
+            if self._has_spare_thread and not _is_stream(job.output):
+                stack.enter_context(writer.in_background())
             stream = self._enhancer.stream(source.rate, wait=True)
             for block in source.blocks:
                 if self._cancelled.is_set():
@@ -199,12 +203,16 @@ def _open_input(job: Job, stack: ExitStack) -> Source:
     return stack.enter_context(open_stream(stream, "Standard input"))
 
 
+def _is_stream(path: Path) -> bool:
+    return path == PIPE or path.is_fifo() or path.is_char_device()
+
+
 def _open_output(job: Job, source: Source, channels: int, stack: ExitStack) -> Writer:
     if job.output == PIPE:
         if sys.stdout.isatty():
             raise UserError("The output is -, which is a terminal. Give a file, or add a pipe.")
         return stream_wav(sys.stdout.buffer, source, channels)
-    if job.output.is_fifo() or job.output.is_char_device():  # renaming would replace it
+    if _is_stream(job.output):  # renaming would replace it
         return stream_wav(stack.enter_context(job.output.open("wb")), source, channels)
     original = job.input if job.input != PIPE and not source.container else None
     return stack.enter_context(create_audio(job.output, source, channels, original))

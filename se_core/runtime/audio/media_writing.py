@@ -1,4 +1,4 @@
-"""Writing M4A, and videos with a new sound track, through PyAV."""
+"""Writing MP3, Opus and M4A, and videos with a new sound track, through PyAV."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +15,9 @@ from se_core.runtime.audio.media_reading import open_container
 from se_core.runtime.audio.source import Source
 from se_core.runtime.engine import Samples
 
-BITS_PER_SAMPLE = 2.5  # 120 kbit/s for each channel at 48 kHz
+AAC_BITS_PER_SAMPLE = 2.5  # 120 kbit/s for each channel at 48 kHz
+OPUS_BIT_RATE = 80_000  # for each channel
+LAME_QUALITY = 2 * 118  # its -V 2, in FFmpeg's units
 LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 LOSSLESS_FORMATS = {"alac": ("s16p", "s32p"), "flac": ("s16", "s32")}  # for 16 and for 24 bits
 DEEP_ENCODINGS = ("ALAC_20", "ALAC_24", "ALAC_32", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
@@ -69,6 +71,22 @@ def _explaining_failure(name: str) -> Iterator[None]:
         ) from error
 
 
+def _add_track(
+    output: OutputContainer, codec: str, source: Source, channels: int
+) -> av.AudioStream:
+    track = output.add_stream(codec, source.rate, layout=LAYOUTS[channels])
+    assert isinstance(track, av.AudioStream)
+    if codec == "aac":
+        track.bit_rate = round(AAC_BITS_PER_SAMPLE * min(source.rate, 48_000) * channels)
+    elif codec == "libopus":
+        track.bit_rate = OPUS_BIT_RATE * channels
+    elif codec == "libmp3lame":
+        track.options = {"flags": "+qscale", "global_quality": str(LAME_QUALITY)}
+    else:
+        track.format = LOSSLESS_FORMATS[codec][source.encoding in DEEP_ENCODINGS]
+    return track
+
+
 @contextmanager
 def create_media(
     path: Path, muxer: str, codec: str, source: Source, channels: int, video: Path | None
@@ -86,12 +104,7 @@ def create_media(
             output.metadata.update(original.metadata)
             picture = Picture(original, output, source.name)
 
-        track = output.add_stream(codec, rate, layout=LAYOUTS[channels])
-        assert isinstance(track, av.AudioStream)
-        if codec in LOSSLESS_FORMATS:
-            track.format = LOSSLESS_FORMATS[codec][source.encoding in DEEP_ENCODINGS]
-        else:
-            track.bit_rate = round(BITS_PER_SAMPLE * min(rate, 48_000) * channels)
+        track = _add_track(output, codec, source, channels)
         position = round(picture.sound_start * rate) if picture else 0
 
         def write(block: Samples) -> None:
@@ -105,6 +118,10 @@ def create_media(
                 picture.copy_until(position / rate)
 
         yield write
-        output.mux(track.encode(None))
+        ending = track.encode(None)
+        if muxer == "mp3" and position > track.frame_size:
+            # It can state only its last frame's padding, so a frame of nothing else has to go.
+            ending = [packet for packet in ending if packet.duration]
+        output.mux(ending)
         if picture:
             picture.copy_until(inf)

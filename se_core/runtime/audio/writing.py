@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,7 @@ FORMATS = {
     ".flac": Format("FLAC", max_channels=8),
     ".ogg": Format("OGG", "VORBIS", NO_BASS_CHANNEL),
     ".opus": Format("OGG", "OPUS", NO_BASS_CHANNEL, OPUS_RATES),
-    ".mp3": Format("MP3", "MPEG_LAYER_III", 2, MP3_RATES),
+    ".mp3": Format("mp3", "libmp3lame", 2, MP3_RATES),
     ".m4a": Format("ipod", "aac", NO_BASS_CHANNEL, AAC_RATES),
     ".mp4": Format("mp4", "aac", NO_BASS_CHANNEL, AAC_RATES),
     ".mov": Format("mov", "aac", NO_BASS_CHANNEL, AAC_RATES),
@@ -50,7 +51,7 @@ FORMATS = {
 }
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
 # For each of soundfile's codecs, from 0 (best) to 1. About as good as the codec's usual best.
-COMPRESSION = {"VORBIS": 0.3, "OPUS": 0.7, "MPEG_LAYER_III": 0.2}
+COMPRESSION = {"VORBIS": 0.3, "OPUS": 0.7}
 
 # For each encoding of the input, those that keep it, best first. Any other becomes 16-bit.
 KEEPING = {
@@ -82,6 +83,26 @@ class Writer:
         if len(block):
             self._encode(self.limiter(block) if self._bounded else block)
 
+    @contextmanager
+    def in_background(self) -> Iterator[None]:
+        """Encode each block on another thread while the caller makes the next.
+
+        Lossy codecs take longer than enhancing does. An error surfaces one block late.
+        """
+        encode = self._encode
+        with ThreadPoolExecutor(1) as thread:
+            pending: Future[object] = thread.submit(lambda: None)
+
+            def hand_over(block: Samples) -> None:
+                nonlocal pending
+                pending.result()
+                pending = thread.submit(encode, block)
+
+            self._encode = hand_over
+            yield
+            pending.result()
+        self._encode = encode
+
 
 class _UnsyncedFile(soundfile.SoundFile):  # type: ignore[misc]
     def flush(self) -> None:
@@ -111,6 +132,8 @@ def create_audio(
             f"{path} cannot hold {channels}-channel audio at {source.rate} Hz: its format takes "
             f"up to {kind.max_channels} channels{rates}. Write a .wav, or an .mkv for video."
         )
+    if kind.container == "OGG":
+        kind = _ogg_format(kind, source, channels)
     with replacing(path) as temporary:
         if kind.container.islower():
             from se_core.runtime.audio.media_writing import create_media  # PyAV is slow to import
@@ -124,12 +147,17 @@ def create_audio(
                 yield writer
 
 
+def _ogg_format(named: Format, source: Source, channels: int) -> Format:
+    if "OPUS" not in (named.codec, source.encoding):  # voice messages are Opus named .ogg
+        return named
+    # FFmpeg's encoder is three times as fast, but would put more than two channels in a new order.
+    return Format("ogg", "libopus") if channels <= 2 else Format("OGG", "OPUS")
+
+
 @contextmanager
 def _create_soundfile(path: Path, kind: Format, source: Source, channels: int) -> Iterator[Writer]:
     container = _wav_container(source, channels) if kind.container == "WAV" else kind.container
     encoding = kind.codec or _lossless_encoding(container, source)
-    if container == "OGG" and source.encoding == "OPUS":  # voice messages are Opus named .ogg
-        encoding = "OPUS"
     level = COMPRESSION.get(encoding)
     with path.open("w+b", buffering=0) as raw:
         layout = (source.rate, channels, encoding)

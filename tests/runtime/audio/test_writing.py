@@ -1,10 +1,12 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import soundfile
 
 from se_core import UserError
 from se_core.runtime.audio import Source, open_audio, read_audio
-from se_core.runtime.audio.writing import FORMATS, create_audio
+from se_core.runtime.audio.writing import FORMATS, Writer, create_audio
 from tests.runtime.signals import agreement_db, ffmpeg, level_db, noise, tones
 
 
@@ -64,6 +66,31 @@ def test_every_channel_that_a_format_takes_comes_back(tmp_path, suffix):
     signal = tones(48000, 0.3, min(FORMATS[suffix].max_channels, 9))
     write(tmp_path / f"x{suffix}", signal)
     assert min(map(agreement_db, read_audio(tmp_path / f"x{suffix}")[0].T, signal.T)) > 20
+
+
+@pytest.mark.parametrize("suffix", [".mp3", ".opus"])
+@pytest.mark.parametrize("rate", [16000, 48000])
+def test_lengths_near_a_frames_end_are_exact(tmp_path, suffix, rate):
+    path = tmp_path / f"x{suffix}"
+    for length in (47, 1152, 1153, 1198, 1199, 1920, 1921):
+        write(path, tones(rate, 0.2)[:length], rate)
+        assert len(read_audio(path)[0]) == soundfile.info(path).frames == length
+
+
+@pytest.mark.parametrize("failing", [None, 0, 4])
+def test_writing_in_the_background_keeps_the_order_and_every_error(failing):
+    written = []
+
+    def encode(block):
+        if block.item() == failing:
+            raise OSError("full")
+        written.append(block.item())
+
+    writer = Writer(encode, 16000, "FLOAT")
+    with nullcontext() if failing is None else pytest.raises(OSError), writer.in_background():
+        for number in range(5):
+            writer.write(np.full((1, 1), number, np.float32))
+    assert written == [0, 1, 2, 3, 4][:failing]
 
 
 @pytest.mark.parametrize("encoding", ["ALAC_16", "ALAC_24"])

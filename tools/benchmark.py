@@ -1,7 +1,7 @@
 """Time a model through the command, Python and C, on short and long inputs.
 
-Prints a Markdown table of wall times, so run it on an idle machine. It takes about two minutes
-and 2 GB of temporary space. See also benchmark_models.py and benchmark_server.py.
+Prints a Markdown table of wall times, so run it on an idle machine. It takes about four minutes
+and 5 GB of temporary space. See also benchmark_models.py and benchmark_server.py.
 """
 
 import os
@@ -21,20 +21,27 @@ import soundfile
 import se_core
 from se_core import Enhancer, pretrained
 from se_core.model_file import RATE
+from se_core.runtime.audio import Source
+from se_core.runtime.audio.writing import create_audio
 from se_core.runtime.engine import Samples
 
 SE = [sys.executable, "-m", "se_core.cli"]
 CORPUS = Path(se_core.__file__).with_name("demo_corpus")
-HOUR, CLIP, CLIPS = 3600, 5, 1000  # seconds, seconds, files
+HOUR, SONG, CLIP = 3600, 180, 5  # seconds
+CLIPS = 1000
+TURNS = 5
 
 
 def median_seconds(job: Callable[[], object], repeats: int = 1) -> float:
     return float(np.median(timeit.repeat(job, number=1, repeat=repeats)))
 
 
-def report(case: str, audio_seconds: float, job: Callable[[], object], repeats: int = 1) -> None:
-    seconds = median_seconds(job, repeats)
+def print_row(case: str, audio_seconds: float, seconds: float) -> None:
     print(f"| {case} | {seconds:.3g} | {audio_seconds / seconds:,.0f} |", flush=True)
+
+
+def report(case: str, audio_seconds: float, job: Callable[[], object], repeats: int = 1) -> None:
+    print_row(case, audio_seconds, median_seconds(job, repeats))
 
 
 def noisy_speech(seconds: int, rate: int = RATE, channels: int = 1) -> Samples:
@@ -46,44 +53,71 @@ def noisy_speech(seconds: int, rate: int = RATE, channels: int = 1) -> Samples:
     return np.resize(noisy, shape)
 
 
-def enhance_command(model: str, folder: Path, source: Path, *options: str) -> Callable[[], object]:
-    command = [*SE, "enhance", source, folder / f"out{source.suffix}", "--overwrite"]
+def enhance_command(
+    model: str, folder: Path, source: Path, *options: str, jobs: int = 1
+) -> Callable[[], object]:
+    """Each call writes to a new place, as replacing a file makes some file systems flush it."""
     environment = {**os.environ, "XDG_CACHE_HOME": str(folder / "cache")}
-    command += ["--model", model, *options]
-    return partial(subprocess.run, command, env=environment, check=True, capture_output=True)
+    options = ("--model", model, "--jobs", str(jobs), *options)
+
+    def run() -> None:
+        output = Path(tempfile.mkdtemp(dir=folder)) / source.name
+        command: list[str | Path] = [*SE, "enhance", source, output, *options]
+        subprocess.run(command, env=environment, check=True, capture_output=True)
+
+    return run
+
+
+def saved(path: Path, samples: Samples, rate: int = RATE) -> Path:
+    channels = samples.reshape(len(samples), -1)
+    source = Source(path.name, rate, channels.shape[1], len(samples), "WAV", "PCM_16", iter(()))
+    with create_audio(path, source, source.channels) as writer:
+        for start in range(0, len(channels), rate):
+            writer.write(channels[start : start + rate])
+    return path
 
 
 def time_the_command(model: str, channels: int, folder: Path) -> None:
     enhance = partial(enhance_command, model, folder)
-    speech = partial(noisy_speech, channels=channels)
     # An hour of an array would be gigabytes.
-    label, seconds, clips = ("1 h", HOUR, CLIPS) if channels == 1 else ("10 min", 600, CLIPS // 10)
+    label, seconds = ("1 h", HOUR) if channels == 1 else ("10 min", 600)
 
-    def wav(name: str, samples: Samples, rate: int = RATE) -> Path:
-        soundfile.write(folder / name, samples, rate)
-        return folder / name
-
-    clip = wav("clip.wav", speech(CLIP))
+    clip = saved(folder / "clip.wav", noisy_speech(CLIP, channels=channels))
     report("`se enhance`, 5 s, with the first build", CLIP, enhance(clip))
     report("`se enhance`, 5 s", CLIP, enhance(clip), repeats=5)
     report("`se enhance`, 5 s, on ONNX Runtime", CLIP, enhance(clip, "--engine", "onnx"), 3)
-    audio = speech(seconds)
-    report(f"`se enhance`, {label}", seconds, enhance(wav("long.wav", audio)))
+    audio = noisy_speech(seconds, channels=channels)
+    report(f"`se enhance`, {label}", seconds, enhance(saved(folder / "long.wav", audio)))
     audio[CLIP * RATE :] = 0
-    job = enhance(wav("long.wav", audio))
+    job = enhance(saved(folder / "long.wav", audio))
     report(f"`se enhance`, {label} that falls silent after 5 s", seconds, job)
-    job = enhance(wav("long.wav", noisy_speech(seconds, 48000, max(channels, 2)), 48000))
+    audio = noisy_speech(seconds, 48000, max(channels, 2))
+    job = enhance(saved(folder / "long.wav", audio, 48000))
     report(f"`se enhance`, {label} of 48 kHz{' stereo' * (channels == 1)}", seconds, job)
 
-    (folder / "clips").mkdir()
-    audio = speech(CLIP * clips)
+
+def time_codecs(model: str, folder: Path) -> None:
+    audio = noisy_speech(SONG, 48000, channels=2)
+    for suffix in ("flac", "mp3", "m4a", "opus"):
+        job = enhance_command(model, folder, saved(folder / f"song.{suffix}", audio, 48000), jobs=2)
+        report(f"`se enhance`, 3 min of 48 kHz stereo `.{suffix}`, two threads", SONG, job)
+
+
+def time_a_folder(model: str, channels: int, folder: Path) -> None:
+    """The cases take turns, since their ratios matter and the machine's load drifts."""
+    enhance = partial(enhance_command, model, folder)
+    clips = CLIPS if channels == 1 else CLIPS // 10
+    audio = noisy_speech(CLIP * clips, channels=channels)
     for index, samples in enumerate(np.split(audio, clips)):
-        wav(f"clips/{index}.wav", samples)
-    for jobs, threads in (("1", "one thread"), ("2", "two threads")):
-        job = enhance(folder / "clips", "--jobs", jobs)
-        report(f"`se enhance`, {clips:,} files of 5 s, {threads}", CLIP * clips, job)
-    job = enhance(wav("long.wav", audio))
-    report("`se enhance`, the same audio in one file", CLIP * clips, job)
+        saved(folder / f"clips/{index}.wav", samples)
+    jobs = {
+        f"{clips:,} files of 5 s": enhance(folder / "clips"),
+        "the same files, two threads": enhance(folder / "clips", jobs=2),
+        "the same audio in one file": enhance(saved(folder / "long.wav", audio)),
+    }
+    turns = [[median_seconds(job) for job in jobs.values()] for _ in range(TURNS)]
+    for case, seconds in zip(jobs, np.median(turns, axis=0), strict=True):
+        print_row(f"`se enhance`, {case}", CLIP * clips, seconds)
 
 
 def time_python(model: str, channels: int) -> None:
@@ -137,6 +171,9 @@ def main(model: str) -> None:
     print("| Case | Seconds | x real time |\n| --- | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
         time_the_command(model, channels, Path(folder))
+        time_a_folder(model, channels, Path(folder))
+        if channels == 1:  # an array has too many channels for most codecs
+            time_codecs(model, Path(folder))
         time_python(model, channels)
         time_c(model, channels, Path(folder))
 

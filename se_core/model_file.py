@@ -94,8 +94,9 @@ class ModelInfo:
             check_version(source, fields.pop("format_version"), FORMAT_VERSION)
             ports = [Port(**port) for port in fields.pop("ports")]
             info = cls(**fields, ports=ports)
-            for record in (info, *ports):
-                _check_types(record)
+            _check_types(info)
+            for port in ports:
+                _check_types(port)
             return info
         except (json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
             raise UserError(

@@ -32,7 +32,7 @@ MAX_DEFAULT_JOBS = 8  # more would mostly wait for the disk and for Python's loc
     "--jobs",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Threads, each with a file of its own. By default one a core, up to 8.",
+    help="Threads, which take a file each. By default one a core, up to 8.",
 )
 def enhance(
     input: Path,

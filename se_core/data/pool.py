@@ -19,6 +19,8 @@ PAUSE = 0.2  # an excerpt with less than this share of its piece's RMS is drawn 
 MOST_DRAWS = 8
 PROBES = 127
 
+Places = NDArray[np.int64]  # (clips,), in samples
+
 
 class Pool:
     """One process's shards of one kind. Window w holds a seeded choice of at most `hours` of them.
@@ -103,14 +105,31 @@ class Pool:
             undecided = undecided[(level < PAUSE * self.levels[drawn]) & (spare > 0)]
             if len(undecided) == 0:
                 break
-        spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-        clips = [_lengthened(self.on_device[start:end], length, loop) for start, end in spans]
-        return torch.stack(clips) / FULL_SCALE
+        cut = _sliced if self.on_device.is_cpu else _gathered
+        return cut(self.on_device, starts, lengths, length, loop) / FULL_SCALE
 
-    def _level(self, starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.float64]:
+    def _level(self, starts: Places, lengths: Places) -> NDArray[np.float64]:
         """The RMS of each stretch, judged from a few of its samples."""
         probes = self.joined[starts[:, None] + lengths[:, None] * np.arange(PROBES) // PROBES]
         return np.asarray(probes.reshape(len(starts), -1).std(axis=1))
+
+
+def _sliced(audio: Tensor, starts: Places, lengths: Places, length: int, loop: bool) -> Tensor:
+    """(clips, length, ...) from (samples, ...), a clip at a time, which is fastest on a CPU."""
+    spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+    return torch.stack([_lengthened(audio[start:end], length, loop) for start, end in spans])
+
+
+def _gathered(audio: Tensor, starts: Places, lengths: Places, length: int, loop: bool) -> Tensor:
+    """The same in a few operations, as each costs a GPU a launch."""
+    spans = torch.from_numpy(np.stack([starts, lengths])).to(audio.device, non_blocking=True)
+    first, available = spans[..., None]
+    time = torch.arange(length, device=audio.device)
+    clips = audio[first + time % available]
+    if not loop:
+        is_inside = time < available
+        clips *= is_inside.view(is_inside.shape + (1,) * (audio.ndim - 1))
+    return clips
 
 
 def _lengthened(clip: Tensor, length: int, loop: bool) -> Tensor:

@@ -17,12 +17,11 @@ from se_core.layers import Spectrum, State
 from se_core.model_file import RATE
 from se_core.models import Estimate, Model
 from se_core.scoring.metrics import measure
-from se_core.training.divergence import Vitals
+from se_core.training.divergence import Vitals, gradients_agree
 from se_core.training.losses import Comparison, Signal
 from se_core.training.optimisers import make_optimiser
 
 METRICS = ["pesq", "stoi", "si_sdr"]
-COMPILED_TOLERANCE = 0.25  # of the gradient's length; bfloat16 rounds coarsely
 
 log = logging.getLogger(__name__)
 
@@ -54,23 +53,22 @@ class Supervised(lightning.LightningModule):
         """torch.compile can turn a model into wrong code without a word."""
         self._is_unchecked = False
         compiled = self._train_estimate, self._train_judge
-        found = self._gradient(batch)
+        found = self._gradients(batch)
         self._train_estimate, self._train_judge = _estimate, _judge
-        expected = self._gradient(batch)
-        if (found - expected).norm() <= COMPILED_TOLERANCE * expected.norm():
+        if gradients_agree(found, self._gradients(batch)):
             self._train_estimate, self._train_judge = compiled
         else:
             log.warning(
                 "torch.compile changes this model's gradients. Training goes on without it."
             )
 
-    def _gradient(self, batch: Batch) -> Tensor:
+    def _gradients(self, batch: Batch) -> list[Tensor]:
         self._seed_step()
         clean, noisy = batch
         loss = self.objective(self.compare(clean, noisy), noisy)
         weights = [value for value in self.parameters() if value.requires_grad]
         parts = torch.autograd.grad(loss, weights, materialize_grads=True)
-        return torch.cat([part.flatten() for part in parts])
+        return [part.clone() for part in parts]  # out of the memory that a CUDA graph reuses
 
     def estimate(self, model: Model, noisy: Spectrum) -> Estimate:
         """Run a model from silence."""

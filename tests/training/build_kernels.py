@@ -13,7 +13,7 @@ from triton.backends.compiler import GPUTarget
 
 from se_core.layers import GRU, LSTM, CausalDepthwiseConv, PointwiseConv, State
 from se_core.training.fused import fuse
-from se_core.training.gpu import ON_GPU
+from se_core.training.gpu import ON_GPU, smoothing
 
 builds = []
 launch = triton.JITFunction.run
@@ -39,4 +39,5 @@ for layer, arguments in [
 ]:
     fuse(layer, ON_GPU)
     layer(*arguments).sum().backward()
+smoothing.recur(torch.zeros(50, 1), torch.zeros(2, 50, 65), torch.zeros(2, 1, 65))
 print(json.dumps(builds))

@@ -138,7 +138,7 @@ def test_the_kernels_build_for_real_gpus_in_the_memory_that_is_allowed_for(on_gp
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.training.build_kernels", str(capability)]
     builds = json.loads(subprocess.check_output(command, env=environment, cwd=ROOT))
-    assert len({build["kernel"] for build in builds}) == 6
+    assert len({build["kernel"] for build in builds}) == 7
     for build in builds:
         if "GATES" in build:
             assert build["shared"] <= shared_bytes(build["GATES"], build["SIZE"])

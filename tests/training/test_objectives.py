@@ -14,6 +14,7 @@ from se_core.layers import Framing
 from se_core.models import CoFiLite, Estimate, Model
 from se_core.stages.settings import load_config
 from se_core.training.distillation import Distillation
+from se_core.training.divergence import gradients_agree
 from se_core.training.losses import Comparison, HybridLoss, Signal
 from se_core.training.module import Supervised
 from se_core.training.optimisers import learning_rate, make_optimiser
@@ -133,6 +134,13 @@ def test_a_step_is_queued_without_waiting_for_any_value(monkeypatch):
     assert len(optimiser.state) == len(list(module.parameters()))
     with pytest.raises(NotImplementedError, match="meta tensor"):
         module.check_last_step()
+
+
+def test_a_small_gradient_must_agree_too_unless_it_is_rounding_noise():
+    large, small, noise = torch.ones(100), torch.full((100,), 0.02), torch.full((100,), 1e-6)
+    assert gradients_agree([1.01 * large, 0.9 * small, -noise], [large, small, noise])
+    assert not gradients_agree([large, 0 * small, noise], [large, small, noise])
+    assert not gradients_agree([large, small, torch.nan * noise], [large, small, noise])
 
 
 @pytest.mark.parametrize("is_faulty", [False, True])

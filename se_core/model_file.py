@@ -16,7 +16,6 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from types import GenericAlias
 from typing import Any, Self, get_args, get_origin, get_type_hints
 
 from se_core.errors import UserError, check_version
@@ -61,7 +60,7 @@ class ModelInfo:
     outputs: list[str]
     references: list[int]  # for each output, the input channel that it is aligned with
     parameters: int
-    macs_per_hop: int | float  # a layer may book a fraction
+    macs_per_hop: int
     ports: list[Port] = field(default_factory=list)
     provenance: dict[str, Any] = field(default_factory=dict)
 
@@ -107,7 +106,7 @@ class ModelInfo:
 def _check_types(record: ModelInfo | Port) -> None:
     for name, kind in get_type_hints(type(record)).items():
         value = getattr(record, name)
-        fits = isinstance(value, get_origin(kind) if isinstance(kind, GenericAlias) else kind)
+        fits = isinstance(value, get_origin(kind) or kind)
         if fits and isinstance(value, list):
             fits = all(isinstance(item, get_args(kind)) for item in value)
         if not fits:

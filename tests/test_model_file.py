@@ -20,8 +20,3 @@ def test_a_field_of_the_wrong_type_is_named(fields, name, value):
     metadata = {METADATA_KEY: json.dumps(fields | {name: value})}
     with pytest.raises(UserError, match=rf"x\.onnx has a damaged description \({name} is"):
         ModelInfo.from_metadata(metadata, "x.onnx")
-
-
-def test_a_count_of_multiplications_may_have_a_fraction(fields):
-    metadata = {METADATA_KEY: json.dumps(fields | {"macs_per_hop": 0.5})}
-    assert ModelInfo.from_metadata(metadata, "x.onnx").macs_per_second == 0.5 * 16000 / 256

@@ -160,7 +160,7 @@ def test_no_text_of_the_model_file_becomes_c(gate, tmp_path):
 
     entry.value = entry.value.replace("16000", '"1\\n#error"')
     onnx.save(model, gate)
-    with pytest.raises(UserError, match="whole numbers"):
+    with pytest.raises(UserError, match="damaged description"):
         export(gate, tmp_path / "d")
 
 

@@ -44,8 +44,7 @@ def learn(
     `teacher` describes frozen weights inside the model, for the record.
     """
     module = Supervised(model, _loss(train), train)
-    mark_as_trained(folder)
-    fit(module, _data(train, config, folder), config, folder, about, teacher)
+    _train(module, config, folder, about, teacher)
 
 
 def learn_from_teacher(
@@ -60,8 +59,7 @@ def learn_from_teacher(
     train = settings.applied_to(config.train)
     teacher, about_teacher = load_model(teacher_weights)
     module = Distillation(model, _loss(train), train, teacher, settings.teacher_share)
-    mark_as_trained(folder)
-    fit(module, _data(train, config, folder), config, folder, about, about_teacher)
+    _train(module, config, folder, about, about_teacher)
 
 
 def quantize(float_weights: Path, config: Config, folder: Path) -> None:
@@ -81,6 +79,13 @@ def quantize(float_weights: Path, config: Config, folder: Path) -> None:
     else:
         teacher = float_weights if settings.teacher == "float" else settings.teacher
         learn_from_teacher(model, about, teacher, settings, config, folder)
+
+
+def _train(
+    module: Supervised, config: Config, folder: Path, about: About, teacher: About | None
+) -> None:
+    mark_as_trained(folder)
+    fit(module, _data(module.config, config, folder), config, folder, about, teacher)
 
 
 def _loss(train: TrainConfig) -> nn.Module:

@@ -1,8 +1,8 @@
 """Convolutions in forms that suit a GPU when they have few channels, or narrow groups.
 
 cuDNN works through narrow groups one by one. Multiplying by zeros is much faster than that.
-Under torch.compile, the narrowest go to kernels of our own. Without it, the host would take longer
-to launch those than the GPU to run cuDNN's.
+Under torch.compile, the narrowest go to kernels of our own. Uncompiled they stay with cuDNN, so
+that the check of the first batch holds those kernels to it.
 """
 
 import torch

@@ -14,10 +14,7 @@ block, and the caller adds those up.
 import triton
 import triton.language as tl
 
-
-@triton.jit
-def _load(pointers, mask):
-    return tl.load(pointers, mask, other=0).to(tl.float32)
+from se_core.training.gpu.tiles import load
 
 
 @triton.jit
@@ -59,7 +56,7 @@ def pointwise(
     weights, has_weight = _matrix(weight, OUTPUTS, INPUTS, WIDTH)
     inputs, has_input = _tile(x, positions, INPUTS, WIDTH, BLOCK)
     outputs, has_output = _tile(y, positions, OUTPUTS, WIDTH, BLOCK)
-    tl.store(outputs, tl.dot(_load(weights, has_weight), _load(inputs, has_input)), has_output)
+    tl.store(outputs, tl.dot(load(weights, has_weight), load(inputs, has_input)), has_output)
 
 
 @triton.jit
@@ -77,14 +74,14 @@ def pointwise_weight_grad(
     inputs, has_input = _tile(x, positions, INPUTS, WIDTH, BLOCK)
     grads, has_grad = _tile(y_grad, positions, OUTPUTS, WIDTH, BLOCK)
     own, is_own = _matrix(sums + tl.program_id(0) * OUTPUTS * INPUTS, OUTPUTS, INPUTS, WIDTH)
-    tl.store(own, tl.dot(_load(grads, has_grad), tl.trans(_load(inputs, has_input))), is_own)
+    tl.store(own, tl.dot(load(grads, has_grad), tl.trans(load(inputs, has_input))), is_own)
 
 
 @triton.jit
 def _at(plane, frame, band, frames, bands, wanted):
     """The values at these places of a (frames, bands) plane, and 0 outside it."""
     inside = (frame >= 0) & (frame < frames) & (band >= 0) & (band < bands)
-    return _load(plane + frame * bands + band, inside & wanted)
+    return load(plane + frame * bands + band, inside & wanted)
 
 
 @triton.jit
@@ -146,7 +143,7 @@ def depthwise_weight_grad(
     plane, place = _block(small_frames * SMALL_BANDS, BLOCK)
     frame, band = place // SMALL_BANDS, place % SMALL_BANDS
     exists = place < small_frames * SMALL_BANDS
-    own = _load(small + plane * small_frames * SMALL_BANDS + place, exists)
+    own = load(small + plane * small_frames * SMALL_BANDS + place, exists)
     large += plane * large_frames * LARGE_BANDS
     sums += tl.program_id(0) * ROWS * COLUMNS
     for row in tl.static_range(ROWS):

@@ -11,6 +11,7 @@ import triton
 from torch import Tensor
 
 from se_core.training.gpu import convolution_kernels as kernels
+from se_core.training.gpu.tiles import padded
 
 MOST_CHANNELS = 32  # of a pointwise convolution; with more, cuDNN's tiles are well filled
 POINTWISE_BLOCK = 256
@@ -42,7 +43,7 @@ def _programs(owners: int, signal: Tensor, block: int) -> int:
 
 def _launch_pointwise(kernel: Any, x: Tensor, *others: Tensor, outputs: int) -> None:
     batch, inputs, frames, bands = x.shape
-    width = max(triton.next_power_of_2(max(inputs, outputs)), 16)
+    width = padded(max(inputs, outputs))
     tensors = [tensor.contiguous() for tensor in (x, *others)]
     grid = (_programs(batch, x, POINTWISE_BLOCK),)
     kernel[grid](*tensors, frames * bands, inputs, outputs, width, POINTWISE_BLOCK)

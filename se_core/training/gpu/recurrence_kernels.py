@@ -14,17 +14,14 @@ Going backwards, the gates are computed again, which costs less than storing the
 import triton
 import triton.language as tl
 
-ROWS = tl.constexpr(16)  # the fewest that a matrix product takes
+from se_core.training.gpu.tiles import SMALLEST_SIDE, load
+
+ROWS = tl.constexpr(SMALLEST_SIDE)
 
 
 @triton.jit
 def _tanh(x):
     return 2 * tl.sigmoid(2 * x) - 1
-
-
-@triton.jit
-def _load(pointers, mask):
-    return tl.load(pointers, mask, other=0).to(tl.float32)
 
 
 @triton.jit
@@ -42,7 +39,7 @@ def _gate(weight, bias, gate, GATES: tl.constexpr, SIZE: tl.constexpr, WIDTH: tl
     source, unit = tl.arange(0, WIDTH)[:, None], tl.arange(0, WIDTH)[None, :]
     row = (tl.program_id(1) * GATES + gate) * SIZE + unit
     matrix = tl.load(weight + row * SIZE + source, (source < SIZE) & (unit < SIZE), other=0)
-    return matrix, _load(bias + row, unit < SIZE)
+    return matrix, load(bias + row, unit < SIZE)
 
 
 @triton.jit
@@ -62,21 +59,21 @@ def _back_through(grad, gate):
 @triton.jit
 def _gru_gates(direct, seen, gates, mask, SIZE: tl.constexpr):
     for_reset, for_update, for_candidate = gates
-    reset = _load(direct, mask) + tl.dot(seen, for_reset[0]) + for_reset[1]
-    update = _load(direct + SIZE, mask) + tl.dot(seen, for_update[0]) + for_update[1]
+    reset = load(direct, mask) + tl.dot(seen, for_reset[0]) + for_reset[1]
+    update = load(direct + SIZE, mask) + tl.dot(seen, for_update[0]) + for_update[1]
     recurrent = tl.dot(seen, for_candidate[0]) + for_candidate[1]
     reset, update = tl.sigmoid(reset), tl.sigmoid(update)
-    candidate = _tanh(_load(direct + 2 * SIZE, mask) + reset * recurrent)
+    candidate = _tanh(load(direct + 2 * SIZE, mask) + reset * recurrent)
     return reset, update, candidate, recurrent
 
 
 @triton.jit
 def _lstm_gates(direct, seen, gates, mask, SIZE: tl.constexpr):
     for_admit, for_keep, for_candidate, for_show = gates
-    admit = _load(direct, mask) + tl.dot(seen, for_admit[0]) + for_admit[1]
-    keep = _load(direct + SIZE, mask) + tl.dot(seen, for_keep[0]) + for_keep[1]
-    candidate = _load(direct + 2 * SIZE, mask) + tl.dot(seen, for_candidate[0]) + for_candidate[1]
-    show = _load(direct + 3 * SIZE, mask) + tl.dot(seen, for_show[0]) + for_show[1]
+    admit = load(direct, mask) + tl.dot(seen, for_admit[0]) + for_admit[1]
+    keep = load(direct + SIZE, mask) + tl.dot(seen, for_keep[0]) + for_keep[1]
+    candidate = load(direct + 2 * SIZE, mask) + tl.dot(seen, for_candidate[0]) + for_candidate[1]
+    show = load(direct + 3 * SIZE, mask) + tl.dot(seen, for_show[0]) + for_show[1]
     return tl.sigmoid(admit), tl.sigmoid(keep), _tanh(candidate), tl.sigmoid(show)
 
 
@@ -154,10 +151,10 @@ def backward(
         frame = first + t * sequences
         at, at_sums = frame * SIZE + unit, frame * GATES * SIZE + unit
         at_before = at - sequences * SIZE
-        before = _load(outputs + at_before, mask & (t > 0))
+        before = load(outputs + at_before, mask & (t > 0))
         seen = _as_seen(before, gates[0][0], STEP)
         tl.store(all_seen + at, seen, mask)
-        grad += _load(outputs_grad + at, mask)
+        grad += load(outputs_grad + at, mask)
 
         if GATES == 3:
             reset, update, candidate, recurrent = _gru_gates(
@@ -171,7 +168,7 @@ def backward(
             grad *= update
         else:
             admit, keep, candidate, show = _lstm_gates(direct + at_sums, seen, gates, mask, SIZE)
-            cell_before = _load(cells + at_before, mask & (t > 0))
+            cell_before = load(cells + at_before, mask & (t > 0))
             squashed = _tanh(keep * cell_before + admit * candidate)
             cell_grad += grad * show * (1 - squashed * squashed)
             of_direct = (
@@ -210,10 +207,10 @@ def scan(
     row, column = (lane // bins).to(tl.int64), lane % bins
     keep += tl.load(keep_rows + row, mask, other=0) * frames * keep_bins + column % keep_bins
     start = row * frames * bins + column
-    y = _load(before + lane, mask)
+    y = load(before + lane, mask)
     for step in tl.range(frames, num_stages=8):
         t = frames - 1 - step if BACKWARDS else step
-        factor, term = _load(keep + t * keep_bins, mask), _load(new + start + t * bins, mask)
+        factor, term = load(keep + t * keep_bins, mask), load(new + start + t * bins, mask)
         y = y + term if BACKWARDS else factor * y + term
         tl.store(result + start + t * bins, y, mask)
         if BACKWARDS:

@@ -13,12 +13,9 @@ from se_core.layers.quantised import QuantisedGRU, QuantisedLSTM, QuantisedRecur
 from se_core.layers.quantisers import UnitQuantiser
 from se_core.layers.recurrent import Grouped
 from se_core.training.gpu import recurrence_kernels as kernels
+from se_core.training.gpu.tiles import padded
 
 WIDEST = 64  # the weights of a wider layer fit on no chip
-
-
-def _padded(size: int) -> int:
-    return max(int(triton.next_power_of_2(size)), 16)
 
 
 def shared_bytes(gates: int, size: int) -> int:
@@ -26,7 +23,7 @@ def shared_bytes(gates: int, size: int) -> int:
 
     That holds the weights twice, and a few frames that are on their way in.
     """
-    width = _padded(size)
+    width = padded(size)
     return gates * width * (8 * width + 304)
 
 
@@ -46,7 +43,7 @@ def _launch(kernel: Any, step: float, *tensors: Tensor) -> None:
     direct, weight, *_ = tensors
     groups, frames, sequences, sums = direct.shape
     size = weight.shape[-1]
-    width = _padded(size)
+    width = padded(size)
     grid = triton.cdiv(sequences, kernels.ROWS.value), groups
     constants = {"GATES": sums // size, "SIZE": size, "WIDTH": width, "STEP": step}
     contiguous = [tensor.contiguous() for tensor in tensors]
